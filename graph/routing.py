@@ -151,7 +151,7 @@ class Router:
         seen = observed[:, ends]
         arriving = self._legs(seen.argmax(axis=0)[None], ends, observed)
         costs = self._turns(arriving, self._legs(ends[:, None], inner, observed), limit, weight)[0]
-        return np.where(seen.any(axis=0)[:, None], costs, 0)
+        return np.where(seen.T.any(axis=1, keepdims=True), costs, 0)
 
 
 def _costs(name: str, costs: np.ndarray | None, shape: tuple[int, ...]) -> np.ndarray:
