@@ -29,6 +29,5 @@ def hull_references(points: np.ndarray, count: int) -> np.ndarray:
     ring = np.concatenate([corners[top:], corners[: top + 1]])
     travelled = np.abs(np.diff(ring, prepend=ring[0])).cumsum()
     stations = np.interp(np.arange(count) * travelled[-1] / count, travelled, ring)
-    costs = np.zeros((len(points), len(points)), np.float32)
-    costs[:count] = np.abs(stations[:, None] - points @ np.array([1, 1j]))
-    return hungarian(costs)[:count].astype(np.intp)
+    costs = np.abs(stations[:, None] - points @ np.array([1, 1j]))
+    return hungarian(costs.astype(np.float32)).astype(np.intp)

@@ -33,7 +33,7 @@ def context_distances(contexts: np.ndarray, pairs: ArrayLike) -> np.ndarray:
     indices = np.array(pairs, np.intp, order="C")
     if not indices.size:
         return np.zeros(0)
-    if contexts.ndim != 3 or not (contexts.min(initial=0) >= 0 and np.isfinite(contexts).all()):
+    if contexts.ndim != 3 or not 0 <= contexts.min(initial=0) <= contexts.max(initial=0) < 2**24:
         raise InputError("contexts must be the (N, bins, R) counts that shape_contexts returns")
     if indices.shape[1:] != (2,) or indices.min() < 0 or indices.max() >= len(contexts):
         raise InputError(f"pairs must be (M, 2) indices from 0 to {len(contexts) - 1}")
@@ -43,4 +43,4 @@ def context_distances(contexts: np.ndarray, pairs: ArrayLike) -> np.ndarray:
     thread_map(lambda task: matched_costs(contexts, indices[task], totals[task]), tasks)
     # The kernels work on counts. Dividing here normalises the histograms and averages the matches.
     counted = contexts.sum(axis=(1, 2)).max(initial=1)
-    return 2 * totals / counted
+    return 2 * totals.clip(min=0) / counted
