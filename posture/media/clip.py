@@ -1,0 +1,128 @@
+"""What video files and image folders share: pictures by number, through a bounded cache."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import numpy as np
+
+from posture.errors import InputError
+from posture.media import colour
+
+MAX_SIDE = 8192
+CACHE_BYTES = 400_000_000
+
+
+class Clip(ABC):
+    """A frame source on disk. Frames count from 0 in the order in which they are shown.
+
+    Attributes
+    ----------
+    times : each frame's timestamp, rising, in units of `time_base` seconds.
+    model : the first picture, whose size and format all the others are given in.
+    focus : the frame whose neighbours the cache keeps longest.
+    notes : what the user should know about the file.
+    """
+
+    def __init__(
+        self, path: Path, times: np.ndarray, time_base: Fraction, model: av.VideoFrame
+    ) -> None:
+        check_size(path, model.width, model.height)
+        self.path, self.times, self.time_base, self.model = path, times, time_base, model
+        self.orientation = colour.Orientation.of(model)
+        self.focus = 0
+        self.notes: list[str] = []
+        self.step = _usual_step(times) if len(times) > 1 else float(1 / (25 * time_base))
+        self._cache: dict[int, av.VideoFrame] = {}
+        self._room = max(4, CACHE_BYTES // sum(plane.buffer_size for plane in model.planes))
+        self._cursor: Iterator[av.VideoFrame] = iter(())
+        self._next: int | None = None
+
+    @abstractmethod
+    def pictures(self, start: int = 0) -> Iterator[av.VideoFrame]:
+        """The pictures from `start` to the end, past the cache."""
+
+    @abstractmethod
+    def entry(self, index: int) -> int:
+        """The latest frame from which decoding can reach frame `index`."""
+
+    @abstractmethod
+    def broken(self) -> list[tuple[range, bool]]:
+        """Stretches read so far that did not decode properly, and whether that is certain."""
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.orientation.size((self.model.width, self.model.height))
+
+    @property
+    def rate(self) -> float:
+        return 1 / (self.step * float(self.time_base))
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    def frame(self, index: int) -> np.ndarray:
+        return self.orientation.upright(colour.to_rgb(self.picture(index)))
+
+    def thumbnail(self, index: int, size: tuple[int, int]) -> np.ndarray:
+        small = colour.thumbnail(self.picture(index), self.orientation.size(size))
+        return self.orientation.upright(small)
+
+    def small_lumas(
+        self, frames: range, size: tuple[int, int], *, keep: bool
+    ) -> Iterator[np.ndarray]:
+        """The brightness of `frames` at `size`, not turned upright."""
+        size = self.orientation.size(size)
+        return (colour.small_luma(self.picture(index, keep=keep), size) for index in frames)
+
+    def picture(self, index: int, *, keep: bool = True) -> av.VideoFrame:
+        """Frame `index` as decoded; without `keep` nothing is added to the cache."""
+        if index in self._cache:
+            return self._cache[index]
+        if not 0 <= index < len(self):
+            raise IndexError(f"frame {index} of {len(self)}")
+        start = self._next
+        if start != index and (start is None or not self.entry(index) <= start < index):
+            start = self.entry(index)
+            self._cursor = self.pictures(start)
+        for number in range(start, index + 1):
+            picture = next(self._cursor)
+            if keep:
+                self._remember(number, picture)
+        self._next = index + 1
+        return picture
+
+    def forget(self) -> None:
+        """Free the cache and the decoder."""
+        self._cache.clear()
+        self._cursor, self._next = iter(()), None
+
+    def _remember(self, index: int, picture: av.VideoFrame) -> None:
+        self._cache.pop(index, None)
+        if len(self._cache) >= self._room:
+            older = list(self._cache)[:-2]  # readers often step back a frame or two
+            del self._cache[max(older, key=lambda number: abs(number - self.focus))]
+        self._cache[index] = picture
+
+    def _conformed(self, picture: av.VideoFrame) -> av.VideoFrame:
+        """A stream may change its size or format midway."""
+        model = self.model
+        shape = (model.width, model.height, model.format.name)
+        same = shape == (picture.width, picture.height, picture.format.name)
+        return picture if same else picture.reformat(*shape)
+
+
+def check_size(path: Path, width: int, height: int) -> None:
+    if max(width, height) > MAX_SIDE:
+        raise InputError(
+            f"{path} is {width}x{height}, and the limit is {MAX_SIDE} pixels a side; scale it down"
+        )
+
+
+def _usual_step(times: np.ndarray) -> float:
+    """The time from frame to frame. A mean, since coarse timestamps alternate around it."""
+    steps = np.diff(times)
+    middle = np.sort(steps)[(len(steps) - 1) // 2]
+    return float(steps[np.abs(steps - middle) <= 0.25 * middle].mean())

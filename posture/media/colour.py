@@ -1,0 +1,249 @@
+"""Between decoded pictures and upright RGB arrays, with no step in colour on the way back.
+
+FFmpeg's fast conversions lose a level of brightness on each trip, and its accurate ones still
+shift full-range chroma, so planar YUV goes through the exact matrix here.
+"""
+
+import re
+from dataclasses import dataclass
+from fractions import Fraction
+
+import av
+import cv2
+import numpy as np
+from av.video.reformatter import Interpolation
+
+from posture.source import reduced
+
+BT709, UNSPECIFIED = 1, 2
+LIMITED_RANGE, FULL_RANGE = 1, 2
+_BT601_WEIGHTS = (0.299, 0.114)
+_RED_BLUE_WEIGHTS = {
+    1: (0.2126, 0.0722),
+    4: (0.30, 0.11),
+    7: (0.212, 0.087),
+    9: (0.2627, 0.0593),
+    10: (0.2627, 0.0593),
+}
+_PLANAR = re.compile(r"yuv[ja]?4\d\dp(\d+le)?")
+_ACCURATE = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+
+
+@dataclass(frozen=True)
+class Orientation:
+    """How a stored picture is turned for display: transposed first, then mirrored."""
+
+    matrix: tuple[int, ...] | None = None
+
+    @classmethod
+    def of(cls, picture: av.VideoFrame) -> "Orientation":
+        data = picture.side_data.get("DISPLAYMATRIX")
+        return cls(tuple(np.frombuffer(bytes(data), np.int32).tolist()) if data else None)
+
+    @property
+    def transposed(self) -> bool:
+        return self.matrix is not None and abs(self.matrix[1]) > abs(self.matrix[0])
+
+    def size(self, size: tuple[int, int]) -> tuple[int, int]:
+        """The stored size from the upright one, or the reverse."""
+        return (size[1], size[0]) if self.transposed else size
+
+    def upright(self, image: np.ndarray) -> np.ndarray:
+        return self._mirrored(cv2.transpose(image) if self.transposed else image)
+
+    def stored(self, image: np.ndarray) -> np.ndarray:
+        image = self._mirrored(image)
+        return cv2.transpose(image) if self.transposed else image
+
+    def _mirrored(self, image: np.ndarray) -> np.ndarray:
+        if self.matrix is None:
+            return image
+        a, b, _, c, d = self.matrix[:5]
+        across, down = (c, b) if self.transposed else (a, d)
+        image = cv2.flip(image, 1) if across < 0 else image
+        return cv2.flip(image, 0) if down < 0 else image
+
+
+def bit_depth(picture: av.VideoFrame) -> int:
+    return max(8, picture.format.components[0].bits)
+
+
+def is_planar_yuv(picture: av.VideoFrame) -> bool:
+    return _PLANAR.fullmatch(picture.format.name) is not None
+
+
+def planes(picture: av.VideoFrame) -> list[np.ndarray]:
+    """Views on the planes of a planar picture, without their padding."""
+    dtype = np.uint8 if bit_depth(picture) == 8 else np.uint16
+    return [
+        np.frombuffer(memoryview(plane), dtype).reshape(plane.height, -1)[:, : plane.width]
+        for plane in picture.planes
+    ]
+
+
+def to_rgb(picture: av.VideoFrame) -> np.ndarray:
+    """The picture as stored, (H, W, 3): uint8, or full-range uint16 above 8 bits."""
+    if not is_planar_yuv(picture):
+        name = "rgb24" if bit_depth(picture) == 8 else "rgb48le"
+        converted = picture.reformat(format=name, interpolation=_ACCURATE, threads=1)
+        return np.ascontiguousarray(converted.to_ndarray())
+    luma, *chroma = planes(picture)[:3]
+    merged = cv2.merge([luma, *(_spread(plane, picture) for plane in chroma)])
+    return cv2.transform(merged, _yuv_to_rgb(picture, np.iinfo(luma.dtype).max))
+
+
+def thumbnail(picture: av.VideoFrame, size: tuple[int, int]) -> np.ndarray:
+    """The picture as stored, reduced to `size`, as uint8 RGB."""
+    if not is_planar_yuv(picture):
+        return reduced(to_rgb(picture), size)
+    merged = cv2.merge([_reduced_plane(plane, size) for plane in planes(picture)[:3]])
+    small = cv2.transform(merged, _yuv_to_rgb(picture, 255))
+    return small.astype(np.uint8) if small.dtype == np.uint8 else cv2.convertScaleAbs(small)
+
+
+def small_luma(picture: av.VideoFrame, size: tuple[int, int]) -> np.ndarray:
+    """The brightness alone, reduced to `size`, as uint8."""
+    if not is_planar_yuv(picture):
+        return cv2.cvtColor(thumbnail(picture, size), cv2.COLOR_RGB2GRAY)
+    small = _reduced_plane(planes(picture)[0], size)
+    return cv2.convertScaleAbs(small, alpha=2.0 ** (8 - bit_depth(picture)))
+
+
+def from_rgb(image: np.ndarray, pixel_format: str | None = None) -> av.VideoFrame:
+    """A picture of an RGB array; a planar YUV `pixel_format` gets BT.709 and is tagged so."""
+    if pixel_format is None:
+        name = "rgb24" if image.dtype == np.uint8 else "rgb48le"
+        return av.VideoFrame.from_ndarray(np.ascontiguousarray(image), name)
+    picture = av.VideoFrame(image.shape[1], image.shape[0], pixel_format)
+    picture.colorspace, picture.color_range = BT709, LIMITED_RANGE
+    for plane, values in zip(planes(picture), _to_planes(image, picture)):
+        plane[:] = values
+    return picture
+
+
+class Painter:
+    """Makes pictures like a given one: its format, tags, field order and transparency.
+
+    RGB cannot hold the whites above white that cameras record. Where a new picture agrees with
+    the model, what the model itself would lose on the trip is given back.
+    """
+
+    def __init__(self, model: av.VideoFrame) -> None:
+        self._model = model
+        self._losses = []
+        if is_planar_yuv(model):
+            for true, returned in zip(planes(model), _to_planes(to_rgb(model), model)):
+                at = np.flatnonzero(true != returned)
+                self._losses.append((at, returned.flat[at].astype(np.int32), true.flat[at]))
+
+    def __call__(self, image: np.ndarray) -> av.VideoFrame:
+        model = self._model
+        if not is_planar_yuv(model):
+            return self._packed(image)
+        picture = filtered(model, "copy")  # the only way to set the field flags
+        tolerance = 2 << (bit_depth(model) - 8)
+        for plane, values, loss in zip(planes(picture), _to_planes(image, model), self._losses):
+            at, returned, true = loss
+            agrees = np.abs(values.flat[at] - returned) <= tolerance
+            values.flat[at[agrees]] = true[agrees]
+            plane[:] = values
+        return picture
+
+    def _packed(self, image: np.ndarray) -> av.VideoFrame:
+        model = self._model
+        if model.format.has_palette:
+            return from_rgb(image)
+        picture = from_rgb(image)
+        if any(component.is_alpha for component in model.format.components):
+            name = "rgba" if image.dtype == np.uint8 else "rgba64le"
+            alpha = model.to_ndarray(format=name)[..., 3]
+            picture = av.VideoFrame.from_ndarray(np.dstack([image, alpha]), name)
+        picture.colorspace = model.colorspace
+        return picture.reformat(
+            format=model.format.name,
+            interpolation=_ACCURATE | Interpolation.FULL_CHR_H_INP,
+            dst_color_range=model.color_range,
+        )
+
+
+def filtered(picture: av.VideoFrame, name: str, arguments: str | None = None) -> av.VideoFrame:
+    """The picture after one FFmpeg filter."""
+    graph = av.filter.Graph()
+    source = graph.add(
+        "buffer",
+        f"video_size={picture.width}x{picture.height}:pix_fmt={picture.format.name}:time_base=1:"
+        f"colorspace={picture.colorspace}:range={picture.color_range}",
+    )
+    graph.link_nodes(source, graph.add(name, arguments), graph.add("buffersink")).configure()
+    graph.vpush(picture)
+    result = graph.vpull()
+    result.time_base = Fraction(1)
+    return result
+
+
+def _yuv_to_rgb(picture: av.VideoFrame, white: int) -> np.ndarray:
+    """The 3x4 matrix from the picture's stored values to RGB from 0 to `white`."""
+    red, blue = _RED_BLUE_WEIGHTS.get(picture.colorspace, _BT601_WEIGHTS)
+    green = 1 - red - blue
+    unit = 1 << (bit_depth(picture) - 8)
+    if picture.color_range == FULL_RANGE or picture.format.name.startswith("yuvj"):
+        black, spans = 0, np.full(3, 256 * unit - 1)
+    else:
+        black, spans = 16 * unit, np.array([219, 224, 224]) * unit
+    linear = (white / spans) * np.array(
+        [
+            [1, 0, 2 * (1 - red)],
+            [1, -2 * blue * (1 - blue) / green, -2 * red * (1 - red) / green],
+            [1, 2 * (1 - blue), 0],
+        ]
+    )
+    return np.column_stack([linear, -linear @ [black, 128 * unit, 128 * unit]])
+
+
+def _to_planes(image: np.ndarray, model: av.VideoFrame) -> list[np.ndarray]:
+    """Y, U and V of an RGB image, in the model's format."""
+    forward = _yuv_to_rgb(model, np.iinfo(image.dtype).max)
+    back = np.linalg.inv(np.vstack([forward, [0, 0, 0, 1]]))
+    values = image.astype(np.float32)
+    luma = cv2.transform(values, back[:1])
+    pooled = _pooled(values, model)
+    depth = bit_depth(model)
+    result = [luma, cv2.transform(pooled, back[1:2]), cv2.transform(pooled, back[2:3])]
+    dtype = np.uint8 if depth == 8 else np.uint16
+    return [np.rint(plane.clip(0, 2**depth - 1, out=plane)).astype(dtype) for plane in result]
+
+
+def _chroma_cell(picture: av.VideoFrame) -> tuple[int, int, bool]:
+    """How many pixels share a chroma sample, across and down, and whether fields keep apart."""
+    chroma = picture.planes[1]
+    across, down = -(-picture.width // chroma.width), -(-picture.height // chroma.height)
+    return across, down, picture.interlaced_frame and down == 2 and picture.height % 4 == 0
+
+
+def _spread(plane: np.ndarray, picture: av.VideoFrame) -> np.ndarray:
+    """A chroma plane at full size. Repeating samples is what `_pooled` undoes exactly."""
+    across, down, by_field = _chroma_cell(picture)
+    width = plane.shape[1] * across
+    if by_field:  # with each pair of rows side by side, a row holds one line of each field
+        plane = plane.reshape(len(plane) // 2, -1)
+    spread = cv2.resize(plane, None, fx=across, fy=down, interpolation=cv2.INTER_NEAREST)
+    return spread.reshape(-1, width)[: picture.height, : picture.width]
+
+
+def _pooled(image: np.ndarray, model: av.VideoFrame) -> np.ndarray:
+    across, down, by_field = _chroma_cell(model)
+    below, right = -model.height % down, -model.width % across
+    if below or right:
+        image = cv2.copyMakeBorder(image, 0, below, 0, right, cv2.BORDER_REPLICATE)
+    if by_field:
+        image = image.reshape(len(image) // 2, -1, 3)
+    size = (image.shape[1] // across, image.shape[0] // down)
+    pooled = cv2.resize(image, size, interpolation=cv2.INTER_AREA)
+    return pooled.reshape(-1, model.planes[1].width, 3)
+
+
+def _reduced_plane(plane: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    while plane.shape[1] >= 2 * size[0] and plane.shape[0] >= 2 * size[1]:
+        height, width = plane.shape[0] // 2, plane.shape[1] // 2
+        plane = cv2.resize(plane, (width, height))
+    return cv2.resize(plane, size)

@@ -1,0 +1,60 @@
+"""The difference between a clip and its repair, which every writer works from."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import av
+import numpy as np
+
+from posture.media.clip import Clip
+from posture.media.colour import Painter
+
+
+@dataclass(frozen=True)
+class Patch:
+    """New frames: their numbers in the output, and a call that draws them as upright RGB."""
+
+    frames: range
+    draw: Callable[[], Iterator[np.ndarray]]
+
+
+@dataclass(frozen=True)
+class Edit:
+    """The output, frame by frame.
+
+    Attributes
+    ----------
+    kept : the clip's frame that each output frame shows, or -1 for a new one.
+    times : each output frame's timestamp, in the clip's time base.
+    pauses : (timestamp in the clip, length) wherever time is inserted.
+    """
+
+    clip: Clip
+    kept: np.ndarray
+    times: np.ndarray
+    patches: Sequence[Patch]
+    pauses: Sequence[tuple[int, int]] = ()
+
+    def pictures(self, frames: range) -> Iterator[av.VideoFrame]:
+        """The output's pictures as stored. `frames` cuts no patch."""
+        at = frames.start
+        for patch in self.patches:
+            if patch.frames.start in frames:
+                yield from self._kept_pictures(at, patch.frames.start)
+                yield from self.new_pictures(patch)
+                at = patch.frames.stop
+        yield from self._kept_pictures(at, frames.stop)
+
+    def new_pictures(self, patch: Patch) -> Iterator[av.VideoFrame]:
+        painter = None
+        for _, image in zip(patch.frames, patch.draw(), strict=True):
+            painter = painter or Painter(self.clip.picture(self.neighbour(patch)))
+            yield painter(self.clip.orientation.stored(image))
+
+    def neighbour(self, patch: Patch) -> int:
+        """The clip's frame just before a patch, or else just after it."""
+        return int(self.kept[patch.frames.start - 1 if patch.frames.start else patch.frames.stop])
+
+    def _kept_pictures(self, start: int, stop: int) -> Iterator[av.VideoFrame]:
+        for frame in self.kept[start:stop].tolist():
+            yield self.clip.picture(frame, keep=False)

@@ -1,0 +1,236 @@
+"""Choosing and setting up video encoders."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from fractions import Fraction
+
+import av
+from av.codec.context import Flags
+from av.video.codeccontext import VideoCodecContext
+from av.video.frame import PictureType
+
+from posture.errors import InputError
+from posture.media import colour
+from posture.media.clip import Clip
+from posture.media.video import VideoFile
+
+LOSSLESS_CODECS = (
+    "ffv1", "huffyuv", "ffvhuff", "utvideo", "magicyuv", "rawvideo", "png", "qtrle", "v210",
+)  # fmt: skip
+_QUANTISED_CODECS = ("mjpeg", "mpeg4", "mpeg2video", "mpeg1video", "msmpeg4v2", "msmpeg4v3", "wmv2")
+_ENCODERS = {
+    "h264": "libx264",
+    "hevc": "libx265",
+    "vp9": "libvpx-vp9",
+    "prores": "prores_ks",
+    "msmpeg4v3": "msmpeg4",
+    **{name: name for name in ("dnxhd", "dvvideo", "cfhd")},
+}
+_ENCODERS = {name: name for name in LOSSLESS_CODECS + _QUANTISED_CODECS} | _ENCODERS
+_H264_PROFILES = {"Baseline": "baseline", "Constrained Baseline": "baseline", "Main": "main"}
+_PRORES_TAGS = ("apco", "apcs", "apcn", "apch", "ap4h", "ap4x")  # in the order of the profiles
+_TOP_FIELD_FIRST = (2, 4)
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """An encoder and its settings."""
+
+    name: str
+    pixel_format: str
+    options: dict[str, str] = field(default_factory=dict)
+
+    def configure(self, context: VideoCodecContext, model: av.VideoFrame) -> None:
+        """Set an encoder up for pictures like `model`."""
+        model = self.converted(model)
+        context.width, context.height = model.width, model.height
+        context.pix_fmt = self.pixel_format
+        context.colorspace, context.color_range = model.colorspace, model.color_range
+        context.color_primaries, context.color_trc = model.color_primaries, model.color_trc
+        context.thread_type = "AUTO"
+        context.options = dict(self.options)
+        if model.interlaced_frame and self.name not in ("libx265", "libvpx-vp9", "mjpeg"):
+            context.flags |= Flags.interlaced_dct
+            if self.name in ("mpeg2video", "mpeg4"):
+                context.flags |= Flags.interlaced_me
+
+    def configure_for(self, context: VideoCodecContext, clip: Clip) -> None:
+        """Also take over the clip's timing, pixel shape and field order."""
+        self.configure(context, clip.model)
+        context.time_base, context.framerate = clip.time_base, nominal_rate(clip)
+        if self.name in _QUANTISED_CODECS and clip.time_base.denominator > 65535:
+            context.time_base = Fraction(1, 60000)  # the finest that MPEG-4 can count
+        if isinstance(clip, VideoFile):
+            context.field_order = clip.field_order
+            if clip.pixel_shape:
+                context.sample_aspect_ratio = clip.pixel_shape
+
+    def converted(self, picture: av.VideoFrame) -> av.VideoFrame:
+        if picture.format.name == self.pixel_format:
+            return picture
+        if self.pixel_format == "pal8":
+            return _with_palette(picture)
+        if self.pixel_format.startswith("yuv") and not colour.is_planar_yuv(picture):
+            return colour.from_rgb(colour.to_rgb(picture), self.pixel_format)
+        if colour.is_planar_yuv(picture) and av.VideoFormat(self.pixel_format).is_rgb:
+            picture = colour.from_rgb(colour.to_rgb(picture))
+        return picture.reformat(format=self.pixel_format)
+
+    def packets(
+        self,
+        context: VideoCodecContext,
+        pictures: Iterable[av.VideoFrame],
+        times: Iterable[int],
+        time_base: Fraction,
+    ) -> Iterator[av.Packet]:
+        for picture, time in zip(pictures, times):
+            picture = self.converted(picture)
+            picture.time_base, picture.pts, picture.pict_type = time_base, time, PictureType.NONE
+            yield from context.encode(picture)
+        yield from context.encode(None)
+
+
+def nominal_rate(clip: Clip) -> Fraction:
+    stated = clip.nominal_rate if isinstance(clip, VideoFile) else None
+    if stated and math.isclose(stated, clip.rate, rel_tol=0.01):
+        return stated
+    return Fraction(clip.rate).limit_denominator(1001)
+
+
+def matching_encoding(video: VideoFile, *, lossless: bool, reorder: int) -> Encoding | None:
+    """Settings whose packets can stand between the video's own, if there are any."""
+    codec, pixel_format = video.codec, video.model.format.name
+    if codec not in _ENCODERS or not (video.framing or video.intra_only or codec == "ffv1"):
+        return None
+    name = "libx264rgb" if codec == "h264" and video.model.format.is_rgb else _ENCODERS[codec]
+    if name == "libx264rgb":
+        pixel_format = "rgb24"
+    if pixel_format not in _pixel_formats(name, pixel_format):
+        return None
+    options = _options(name, video, lossless=lossless)
+    if video.framing:
+        frames = "bframes=0" if reorder == 0 else f"bframes=2:b-pyramid={int(reorder > 1)}"
+        if codec == "h264":
+            # Without a look-ahead 4K needs a third of the memory; the parameter sets get numbers
+            # of their own and do not depend on the pictures.
+            options["x264-params"] = (
+                f"{frames}:sps-id={video.framing.free_h264_id()}:stitchable=1:repeat-headers=1:"
+                "mbtree=0:rc-lookahead=0:sync-lookahead=0:b-adapt=0:scenecut=0"
+                + _field_order_parameter(video)
+            )
+            if video.profile in _H264_PROFILES and not lossless:
+                options["profile"] = _H264_PROFILES[video.profile]
+        else:
+            options["x265-params"] += f":{frames}:rc-lookahead=3:repeat-headers=1:info=0"
+    return Encoding(name, pixel_format, options)
+
+
+def whole_encoding(clip: Clip, container: str, accepted: set[str], *, lossless: bool) -> Encoding:
+    """The clip's own codec where the container takes it, or else the container's usual one."""
+    model = clip.model
+    own = clip.codec if isinstance(clip, VideoFile) else None
+    exact = (*LOSSLESS_CODECS, "h264", "hevc", "vp9")
+    if container == "gif":
+        if lossless and own != "gif":
+            raise InputError("a GIF cannot keep these frames exact; write an .mkv file")
+        return Encoding("gif", "pal8")
+    usual = ["ffv1"] * (lossless and container in ("matroska", "avi")) + ["h264", "vp9"]
+    for codec in (own, *usual, "mpeg2video", "wmv2"):
+        if codec not in _ENCODERS or (lossless and codec not in exact):
+            continue
+        name = _ENCODERS[codec]
+        if lossless and codec == "h264" and model.format.is_rgb:
+            name = "libx264rgb"
+        pixel_format = _pixel_format(name, model, lossless=lossless or codec in LOSSLESS_CODECS)
+        if name not in accepted or pixel_format is None:
+            continue
+        options = _options(name, clip, lossless=lossless)
+        if codec == "h264":
+            options["x264-params"] = "bframes=0" if container == "avi" else "bframes=3"
+            if isinstance(clip, VideoFile):
+                options["x264-params"] += _field_order_parameter(clip)
+        return Encoding(name, pixel_format, options)
+    raise InputError(f"this container cannot hold {model.format.name} video; write an .mkv file")
+
+
+def fresh_encoding(container: str, model: av.VideoFrame) -> Encoding:
+    """For frames that come from no file."""
+    name = {"webm": "libvpx-vp9", "gif": "gif"}.get(container, "libx264")
+    pixel_format = "pal8" if name == "gif" else _pixel_format(name, model, lossless=False)
+    return Encoding(name, pixel_format or "yuv420p", _options(name, None, lossless=False))
+
+
+def _options(name: str, clip: Clip | None, *, lossless: bool) -> dict[str, str]:
+    quality = f"{_rate_factor(clip):.1f}"
+    video = clip if isinstance(clip, VideoFile) else None
+    if name.startswith("libx264"):
+        return {"preset": "veryfast", **({"qp": "0"} if lossless else {"crf": quality})}
+    if name == "libx265":
+        rate = "lossless=1" if lossless else f"crf={quality}"
+        return {"preset": "superfast", "x265-params": f"log-level=none:open-gop=0:{rate}"}
+    if name == "libvpx-vp9":
+        rate_options = {"lossless": "1"} if lossless else {"crf": quality, "b": "0"}
+        return {"deadline": "realtime", "cpu-used": "6", "row-mt": "1", **rate_options}
+    if name in _QUANTISED_CODECS or name == "msmpeg4":
+        finest = "1" if name == "mjpeg" else "2"
+        return {"qmin": finest, "qmax": finest, "strict": "unofficial"}
+    if name == "prores_ks" and video and video.tag in _PRORES_TAGS:
+        return {"profile": str(_PRORES_TAGS.index(video.tag))}
+    if name == "dnxhd" and video:
+        if video.profile.startswith("DNXHR"):
+            return {"profile": video.profile.lower().replace(" ", "_")}
+        return {"b": str(round(8 * video.index.sizes.mean() * video.rate))}
+    return {}
+
+
+def _rate_factor(clip: Clip | None) -> float:
+    """Finer than the source was coded with, judged by the bits that it spends on a pixel."""
+    if not isinstance(clip, VideoFile):
+        return 14.0
+    bits = 8 * clip.index.sizes.mean() / (clip.model.width * clip.model.height)
+    return min(15.0, max(6.0, 15 - 3 * math.log2(bits / 0.2)))
+
+
+def _field_order_parameter(video: VideoFile) -> str:
+    if not video.model.interlaced_frame:
+        return ""
+    return ":tff=1" if video.field_order in _TOP_FIELD_FIRST else ":bff=1"
+
+
+def _pixel_formats(name: str, unlisted: str) -> list[str]:
+    return [format.name for format in av.Codec(name, "w").video_formats or ()] or [unlisted]
+
+
+def _pixel_format(name: str, model: av.VideoFrame, *, lossless: bool) -> str | None:
+    """The model's own format if the encoder takes it, or the nearest that players know."""
+    own, deep = model.format.name, colour.bit_depth(model) > 8
+    odd = model.width % 2 or model.height % 2
+    if model.format.is_rgb or model.format.has_palette:
+        if lossless:
+            wanted = [own, "gbrp16le"] if deep else [own, "bgra", "rgb24", "gbrp"]
+        else:
+            wanted = [("yuv444p" if odd else "yuv420p") + ("10le" if deep else "")]
+    elif lossless:
+        wanted = [own, own.replace("yuvj", "yuv")]
+    else:
+        layouts = ["yuv444p"] if odd else ["yuv422p", "yuv420p"]["422" not in own :]
+        wanted = [own, *(layout + "10le" for layout in layouts if deep), *layouts]
+    if odd and name in ("libx264", "libx265"):
+        wanted = [format for format in wanted if not ("420" in format or "422" in format)]
+    return next((format for format in wanted if format in _pixel_formats(name, own)), None)
+
+
+def _with_palette(picture: av.VideoFrame) -> av.VideoFrame:
+    """At most 256 colours, which are exact if the picture has no more."""
+    import numpy as np
+    from PIL import Image
+
+    from posture.source import reduced
+
+    rgb = reduced(colour.to_rgb(picture), (picture.width, picture.height))
+    image = Image.fromarray(rgb).quantize(256)
+    colours = np.array(image.getpalette(), np.uint8).reshape(-1, 3)[:256]
+    palette = np.full((256, 4), 255, np.uint8)
+    palette[: len(colours), 1:] = colours
+    return av.VideoFrame.from_ndarray((np.array(image), palette), "pal8")  # type: ignore[arg-type]

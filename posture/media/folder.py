@@ -1,0 +1,105 @@
+"""A folder of numbered images as a frame source."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import numpy as np
+from natsort import natsorted, ns
+
+from posture.errors import InputError
+from posture.media.clip import Clip
+
+CODECS = {
+    ".png": "png",
+    ".jpg": "mjpeg",
+    ".jpeg": "mjpeg",
+    ".bmp": "bmp",
+    ".tif": "tiff",
+    ".tiff": "tiff",
+    ".webp": "webp",
+    ".ppm": "ppm",
+    ".pgm": "pgm",
+}
+DEFAULT_RATE = 25
+_LAST_NUMBER = re.compile(r"(.*?)([0-9]{1,15})(\D*)")
+
+
+class ImageFolder(Clip):
+    """Images in natural order. The numbers in their names serve as timestamps."""
+
+    def __init__(self, path: Path, rate: Fraction | None = None) -> None:
+        self.files, numbers, others = _sequence(path)
+        model = next(filter(None, map(read_image, self.files)), None)
+        if model is None:
+            raise InputError(f"no image in {path} can be decoded")
+        super().__init__(path, numbers, Fraction(1), model)
+        self.time_base = 1 / ((rate or DEFAULT_RATE) * Fraction(self.step).limit_denominator(1000))
+        self._failed: set[int] = set()
+        if others:
+            self.notes.append(f"skipped {len(others)} images named otherwise, such as {others[0]}")
+
+    def entry(self, index: int) -> int:
+        return index
+
+    def pictures(self, start: int = 0) -> Iterator[av.VideoFrame]:
+        last = self.model
+        for index in range(start, len(self)):
+            picture = read_image(self.files[index])
+            if picture is None:
+                self._failed.add(index)
+            elif (picture.width, picture.height) != (last.width, last.height):
+                raise InputError(
+                    f"{self.files[index]} is {picture.width}x{picture.height} and the frames "
+                    f"before it are {last.width}x{last.height}; give frames of one size"
+                )
+            else:
+                last = picture if self.model.format.has_palette else self._conformed(picture)
+            yield last
+
+    def broken(self) -> list[tuple[range, bool]]:
+        return [(range(index, index + 1), True) for index in sorted(self._failed)]
+
+    def name(self, number: int) -> str | None:
+        """The file name that goes with a number, if the files are numbered."""
+        parts = _LAST_NUMBER.fullmatch(self.files[0].stem)
+        if parts is None or int(parts[2]) != self.times[0]:
+            return None
+        return f"{parts[1]}{number:0{len(parts[2])}}{parts[3]}{self.files[0].suffix}"
+
+
+def read_image(path: Path) -> av.VideoFrame | None:
+    """The picture in a file, or None if it is damaged. The content tells the format."""
+    try:
+        with path.open("rb") as file, av.open(file, "r") as container:
+            return next(container.decode(video=0), None)
+    except (av.FFmpegError, IndexError, ValueError):
+        return None
+
+
+def _sequence(folder: Path) -> tuple[list[Path], np.ndarray, list[str]]:
+    """The frames' files, their numbers, and the names of the images that do not belong."""
+    images = natsorted(
+        (p for p in folder.iterdir() if p.suffix.lower() in CODECS and p.name[0] != "."),
+        key=lambda path: path.stem,
+        alg=ns.IGNORECASE,
+    )
+    if not images:
+        raise InputError(f"{folder} holds no images; give a video file or a folder of frames")
+    parts = {path: match for path in images if (match := _LAST_NUMBER.fullmatch(path.stem))}
+    families = {path: (match[1], match[3], path.suffix.lower()) for path, match in parts.items()}
+    counts = Counter(families.values()).most_common(2)
+    if not counts or counts[0][1] < 2 or len(set(families.values())) > len(images) / 3 + 1:
+        return images, np.arange(len(images)), []
+    if len(counts) > 1 and counts[1][1] > counts[0][1] / 2:
+        first, second = (f"{before}N{after}{suffix}" for (before, after, suffix), _ in counts)
+        raise InputError(f"{folder} holds two sequences, {first} and {second}; move one away")
+    files = [path for path, family in families.items() if family == counts[0][0]]
+    numbers = np.array([int(parts[path][2]) for path in files])
+    if len(twins := np.flatnonzero(np.diff(numbers) == 0)):
+        first, second = files[twins[0]].name, files[twins[0] + 1].name
+        raise InputError(f"{first} and {second} in {folder} have the same number; move one away")
+    return files, numbers, [path.name for path in images if families.get(path) != counts[0][0]]

@@ -1,0 +1,191 @@
+"""A video stream's packets: when each is shown, and where decoding can start."""
+
+from array import array
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import av
+import numpy as np
+from av.container import InputContainer
+from av.stream import Discard, Disposition
+from av.video.stream import VideoStream
+
+from posture.errors import InputError
+
+_NO_TIME = -(2**62)
+_TEXT_FORMATS = ("tty", "bin", "xbin", "adf", "idf")  # FFmpeg would draw these as video
+_UNTIMED_FORMATS = ("avi", "h264", "hevc", "m4v", "mpegvideo", "asf", "mpeg")
+
+
+@dataclass(frozen=True)
+class PacketIndex:
+    """Arrays over the packets, in decoding order.
+
+    Attributes
+    ----------
+    times : when each is shown, in the stream's time base.
+    seek_times, positions, sizes : as in the file.
+    keys : the packets at which decoding can start.
+    order : the packet of each frame that is shown.
+    frames : the frame of each packet, or -1 where it is hidden by an edit list or gives none.
+    corrupt : the packets that the container knows to be incomplete.
+    restarts : what is added to the timestamps after each time that they start over.
+    """
+
+    times: np.ndarray
+    seek_times: np.ndarray
+    positions: np.ndarray
+    sizes: np.ndarray
+    keys: np.ndarray
+    order: np.ndarray
+    frames: np.ndarray
+    corrupt: frozenset[int]
+    restarts: tuple[int, ...]
+    last_duration: int
+
+    def key_before(self, frame: int) -> int:
+        """The last keyframe's packet that is shown no later than `frame`."""
+        packet = self.order[frame]
+        at = int(np.searchsorted(self.keys, packet, "right")) - 1
+        return int(self.keys[max(0, at - int(self.times[self.keys[at]] > self.times[packet]))])
+
+    def key_after(self, packet: int) -> int:
+        """The next keyframe's packet, or the number of packets."""
+        at = np.searchsorted(self.keys, packet, "right")
+        return int(self.keys[at]) if at < len(self.keys) else len(self.times)
+
+    def frames_before(self, packet: int) -> int:
+        """How many frames are shown before a packet's own."""
+        if packet >= len(self.times):
+            return len(self.order)
+        if self.frames[packet] >= 0:
+            return int(self.frames[packet])
+        return int(np.searchsorted(self.times[self.order], self.times[packet]))
+
+
+def open_video(path: Path) -> tuple[InputContainer, VideoStream]:
+    """The file and its main video stream."""
+    try:
+        # The prefix keeps a colon in a name from being read as a protocol.
+        container = av.open(f"file:{path}", metadata_errors="replace")
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except av.FFmpegError:
+        raise InputError(f"{path} is not a video, or its header is lost") from None
+    streams = [s for s in container.streams.video if not s.disposition & Disposition.attached_pic]
+    if not streams or container.format.name in _TEXT_FORMATS:
+        container.close()
+        raise InputError(f"{path} holds no video; give a video file or a folder of frames")
+    if streams[0].codec_context is None:
+        container.close()
+        raise InputError(f"{path} is in a video codec that cannot be decoded; convert it first")
+    return container, streams[0]
+
+
+def demuxed(container: InputContainer, only: VideoStream | None = None) -> Iterator[av.Packet]:
+    """The packets that hold data, up to where the file stops making sense."""
+    if only is not None:
+        for stream in container.streams:
+            stream.discard = Discard.default if stream is only else Discard.all
+    # PyAV raises IndexError at the end of a file in which streams appeared midway.
+    with suppress(av.InvalidDataError, IndexError):
+        for packet in container.demux(only) if only is not None else container.demux():
+            if packet.size:
+                yield packet
+
+
+def decoded(stream: VideoStream, packets: Iterator[av.Packet]) -> Iterator[av.VideoFrame]:
+    """Every picture that decodes."""
+    decoder = stream.codec_context
+    decoder.flags |= av.codec.context.Flags.output_corrupt
+    for packet in packets:
+        try:
+            yield from decoder.decode(packet)
+        except av.FFmpegError:
+            continue
+    with suppress(av.FFmpegError):
+        yield from decoder.decode(None)
+
+
+def read_index(path: Path, container: InputContainer, stream: VideoStream) -> PacketIndex:
+    """Read through the file once, decoding only where its timestamps do not tell the order."""
+    rows, keys, hidden, corrupt = array("q"), [], [], []
+    duration = 0
+    for number, packet in enumerate(demuxed(container, stream)):
+        shown_at, decoded_at, duration = packet.pts, packet.dts, packet.duration or 0
+        shown_at = _NO_TIME if shown_at is None else shown_at
+        decoded_at = shown_at if decoded_at is None else decoded_at
+        rows.extend((shown_at, decoded_at, packet.pos or -1, packet.size))
+        if packet.is_keyframe:
+            keys.append(number)
+        if packet.is_discard:
+            hidden.append(number)
+        if packet.is_corrupt:
+            corrupt.append(number)
+    if not rows:
+        raise InputError(f"{path} holds no frames")
+    times, seek_times, positions, sizes = np.array(rows).reshape(-1, 4).T.copy()
+    keys = keys or [0]
+    step = max(1, round(1 / ((stream.guessed_rate or 25) * (stream.time_base or 1))))
+    restarts = _join_restarts(times, seek_times, step)
+    if _needs_decoding(container, stream, times):
+        order = _shown_order(path)
+        known = np.sort(times[order])
+        timed = len(known) > 0 and known[0] > _NO_TIME and bool(np.all(np.diff(known) > 0))
+        if container.format.name == "avi":
+            known, timed = seek_times[np.sort(order)], True
+        times[order] = known if timed else np.arange(len(order)) * step
+    else:
+        shown = times >= times[keys[0]]
+        shown[: keys[0]] = shown[hidden] = False
+        order = np.flatnonzero(shown)[np.argsort(times[shown], kind="stable")]
+        rank = np.arange(len(order))
+        times[order] = np.maximum.accumulate(times[order] - rank) + rank  # part equal times
+    if not len(order):
+        raise InputError(f"no frame of {path} can be decoded")
+    frames = np.full(len(times), -1)
+    frames[order] = np.arange(len(order))
+    return PacketIndex(
+        times, seek_times, positions, sizes, np.array(keys), order, frames, frozenset(corrupt),
+        restarts, duration,
+    )  # fmt: skip
+
+
+def _join_restarts(times: np.ndarray, seek_times: np.ndarray, step: int) -> tuple[int, ...]:
+    """Make `times` run on where recordings were joined end to end."""
+    offsets = [0]
+    timed = np.flatnonzero(seek_times > _NO_TIME)
+    for at in timed[1:][np.diff(seek_times[timed]) < -20 * step]:
+        offset = int(times[:at].max() + step - times[at])
+        times[at:] += offset
+        offsets.append(offsets[-1] + offset)
+    return tuple(offsets[1:])
+
+
+def _needs_decoding(container: InputContainer, stream: VideoStream, times: np.ndarray) -> bool:
+    if times.min() < _NO_TIME // 2:
+        return True
+    if container.format.name in _UNTIMED_FORMATS and stream.codec_context.has_b_frames:
+        return True
+    # Camcorders put each field of H.264 in a packet of its own.
+    interlaced = stream.codec_context.name == "h264" and stream.codec_context.field_order > 1
+    return interlaced and len(_shown_order(Path(container.name[5:]), 24)) <= min(24, len(times)) / 2
+
+
+def _shown_order(path: Path, most: int | None = None) -> np.ndarray:
+    """The packets that give a picture, in the order in which the decoder gives them."""
+
+    def numbered(packets: Iterator[av.Packet]) -> Iterator[av.Packet]:
+        for number, packet in enumerate(packets):
+            if number == most:
+                return
+            packet.pts = packet.dts = number
+            yield packet
+
+    container, stream = open_video(path)
+    with container:
+        stream.thread_type = "AUTO"
+        pictures = decoded(stream, numbered(demuxed(container, stream)))
+        return np.array(list(dict.fromkeys(p.pts for p in pictures if p.pts is not None)), int)

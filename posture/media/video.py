@@ -1,0 +1,182 @@
+"""A video file as a frame source."""
+
+from collections.abc import Iterator
+from fractions import Fraction
+from itertools import chain, islice
+from pathlib import Path
+
+import av
+import numpy as np
+from av.container import InputContainer
+from av.video.frame import PictureType
+from av.video.stream import VideoStream
+
+from posture.errors import InputError
+from posture.media.clip import Clip, check_size
+from posture.media.index import decoded, demuxed, open_video, read_index
+from posture.media.nal import Framing, ReferenceCounter
+
+_MOST_LATE = 8  # a picture that this many later ones have overtaken will not come
+
+
+class VideoFile(Clip):
+    """Seeks to the frames that are asked for, and notes what fails to decode on the way."""
+
+    def __init__(self, path: Path) -> None:
+        container, stream = open_video(path)
+        with container:
+            context = stream.codec_context
+            check_size(path, context.width, context.height)
+            self.codec: str = context.codec.canonical_name
+            self.container_format: str = container.format.name
+            self.intra_only: bool = context.codec.intra_only
+            self.profile, self.tag = context.profile or "", _tag(stream)
+            self.extradata = context.extradata or b""
+            self.field_order, self.reorder_depth = context.field_order, context.reorder_depth
+            self.pixel_shape = stream.sample_aspect_ratio or context.sample_aspect_ratio
+            self.nominal_rate = stream.guessed_rate or stream.average_rate
+            time_base = stream.time_base or Fraction(1, 90000)
+            self.index = read_index(path, container, stream)
+            promised = _promised_seconds(container, stream)
+        self.path = path
+        self._failed: dict[int, bool] = {}  # packet: whether the decoder itself said so
+        self._unreferenced = np.zeros(len(self.index.times), bool)
+        model = next((picture for _, picture in self._decode(0, threads=False)), None)
+        if model is None:
+            raise InputError(f"no frame of {path} can be decoded")
+        super().__init__(path, self.index.times[self.index.order], time_base, model)
+        self._note_early_end(promised)
+
+    @property
+    def framing(self) -> Framing | None:
+        return Framing(self.codec, self.extradata) if self.codec in ("h264", "hevc") else None
+
+    def entry(self, index: int) -> int:
+        return self.index.frames_before(self.index.key_before(index))
+
+    def pictures(self, start: int = 0) -> Iterator[av.VideoFrame]:
+        """A frame that does not decode shows the one before it, as in a player."""
+        waiting: dict[int, av.VideoFrame] = {}
+        source = self._decode(self.index.key_before(start))
+        last = self.model
+        for number in range(start, len(self)):
+            while number not in waiting and len(waiting) <= _MOST_LATE:
+                frame, picture = next(source, (None, last))
+                if frame is None:
+                    break
+                if frame >= number:
+                    waiting[frame] = picture
+            if number in waiting:
+                last = self._conformed(waiting.pop(number))
+            elif self.index.sizes[self.index.order[number]] > 16:  # else a "repeat" marker
+                self._failed[int(self.index.order[number])] = True
+            yield last
+
+    def broken(self) -> list[tuple[range, bool]]:
+        index, stretches = self.index, []
+        for packet, certain in sorted(self._failed.items()):
+            spoilt = index.frames[packet : packet + 1]
+            stop = index.frames_before(packet) + 1
+            if not (certain and self._unreferenced[packet]):
+                key = index.key_after(packet)
+                spoilt, stop = index.frames[packet:key], index.frames_before(key)
+            if (spoilt >= 0).any():
+                stretches.append((range(int(spoilt[spoilt >= 0].min()), stop), certain))
+        return stretches
+
+    def dependants(self, frame: int) -> range:
+        """The frames that would suffer if packets were lost just before `frame`.
+
+        Empty for H.264 and HEVC, where `broken` tells of such a loss.
+        """
+        index, start = self.index, frame
+        packet = int(index.order[frame])
+        if self.framing or packet in index.keys:
+            return range(0)
+        while start > 0 and self._unreferenced[index.order[start - 1]]:
+            start -= 1
+        return range(start, index.frames_before(index.key_after(packet)))
+
+    def packets(self, start: int) -> Iterator[av.Packet]:
+        """The packets from keyframe packet `start` on."""
+        container, _, packets = self._open_at(start)
+        with container:
+            yield from packets
+
+    def _decode(self, start: int, *, threads: bool = True) -> Iterator[tuple[int, av.VideoFrame]]:
+        """Frame numbers and pictures from keyframe packet `start` on."""
+        container, stream, packets = self._open_at(start)
+        frames = self.index.frames
+        with container:
+            stream.thread_type = "AUTO" if threads else "NONE"
+            for picture in decoded(stream, self._numbered(packets, start)):
+                packet = picture.pts
+                if packet is None or frames[packet] < 0:
+                    continue
+                if picture.is_corrupt:
+                    self._failed[packet] = True
+                if picture.pict_type == PictureType.B and not self.framing:
+                    self._unreferenced[packet] = True
+                yield int(frames[packet]), picture
+
+    def _numbered(self, packets: Iterator[av.Packet], start: int) -> Iterator[av.Packet]:
+        """Timestamps can be absent or repeated, so the decoder gets packet numbers instead."""
+        framing = self.framing
+        counter = ReferenceCounter(framing) if framing and self.codec == "h264" else None
+        for number, packet in zip(range(start, len(self.index.times)), packets):
+            if counter:
+                if counter.follows_loss(bytes(packet)) and not packet.is_keyframe:
+                    self._failed.setdefault(number, False)
+                self._unreferenced[number] = not counter.is_reference
+            packet.pts = packet.dts = number
+            yield packet
+
+    def _open_at(self, start: int) -> tuple[InputContainer, VideoStream, Iterator[av.Packet]]:
+        """Seeks land near their target, or nowhere; a packet's byte position tells where."""
+        index = self.index
+        place = int(np.searchsorted(index.keys, start))
+        for key in (index.keys[place - back] for back in (0, 1, 3) if place - back > 0):
+            container, stream = open_video(self.path)
+            try:
+                container.seek(int(index.seek_times[key]), stream=stream)
+            except av.FFmpegError:
+                container.close()
+                break
+            packets = demuxed(container, stream)
+            for packet in islice(packets, 2):  # the first may be the tail of a packet
+                same = (index.positions == (packet.pos or -2)) & (index.sizes == packet.size)
+                if same.sum() == 1 and (landed := int(same.argmax())) <= start:
+                    return container, stream, islice(chain([packet], packets), start - landed, None)
+            container.close()
+        container, stream = open_video(self.path)
+        return container, stream, islice(demuxed(container, stream), start, None)
+
+    def _note_early_end(self, promised: float) -> None:
+        seconds = float((self.times[-1] - self.times[0]) * self.time_base)
+        size = self.path.stat().st_size
+        torn = self.container_format == "mpegts" and all(size % unit for unit in (188, 192, 204))
+        last_step = self.index.last_duration * float(self.time_base)
+        short = promised > seconds + last_step + max(1.0, 3 / self.rate)
+        if torn or short or len(self.index.times) - 1 in self.index.corrupt:
+            self.notes.append(
+                f"the file is cut short: it ends at frame {len(self) - 1} ({seconds:.2f} s), "
+                "and what decodes is used"
+            )
+
+
+def _tag(stream: VideoStream) -> str:
+    try:
+        return stream.codec_context.codec_tag
+    except UnicodeDecodeError:
+        return ""
+
+
+def _promised_seconds(container: InputContainer, stream: VideoStream) -> float:
+    """The length of the video by its header, or 0."""
+    if stream.duration and stream.time_base:
+        return float(stream.duration * stream.time_base)
+    try:
+        hours, minutes, seconds = map(float, stream.metadata.get("DURATION", "").split(":"))
+    except ValueError:
+        return 0.0
+    return 3600 * hours + 60 * minutes + seconds - (container.start_time or 0) / av.time_base
