@@ -1,0 +1,1 @@
+"""Image operations on plain arrays: registration, plates, segmentation, mattes and flow."""

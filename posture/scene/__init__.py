@@ -1,0 +1,1 @@
+"""The scene model: shots, camera, background, tracks and posture banks."""

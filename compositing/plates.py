@@ -1,0 +1,86 @@
+"""Clean plates: the background without its movers."""
+
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+
+import cv2
+import numpy as np
+
+from compositing.filters import blurred, difference, spread, square, weighted
+
+
+def ranked(images: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """The images sorted pixel by pixel. An exchange network is far quicker than `np.sort` here."""
+    stack = list(images)
+    for sweep in range(len(stack)):
+        for i in range(sweep % 2, len(stack) - 1, 2):
+            stack[i : i + 2] = np.minimum(*stack[i : i + 2]), np.maximum(*stack[i : i + 2])
+    return stack
+
+
+def median_plate(images: Sequence[np.ndarray], seen: Sequence[np.ndarray] = ()) -> np.ndarray:
+    """The median of uint8 images, each counted only where its bool mask in `seen` is set."""
+    if seen:
+        # Unseen pixels turn black and white in turn, which leaves the median where it was.
+        images, flip = list(images), np.zeros(images[0].shape[:2], np.uint8)
+        for index, mask in enumerate(seen):
+            unseen = (~mask).view(np.uint8)
+            images[index] = cv2.copyTo(cv2.merge([flip * 255] * 3), unseen, images[index].copy())
+            flip ^= unseen
+    return ranked(images)[len(images) // 2]
+
+
+def without_ghosts(plate: np.ndarray, images: Sequence[np.ndarray], contrast: int) -> np.ndarray:
+    """Mend the places where someone stood for so long that the median kept them.
+
+    A patch that differs from two images in a row is the plate's fault when its outline is an edge in the
+    plate and not in the image.
+    """
+
+    def edges(image: np.ndarray) -> np.ndarray:
+        return difference(cv2.dilate(image, square(1)), cv2.erode(image, square(1)))
+
+    plate, plate_edges = plate.copy(), edges(plate)
+    for image, later in pairwise(images):
+        lasting = difference(image, later) < contrast // 2
+        changed = ((difference(image, plate) > contrast) & lasting).view(np.uint8)
+        changed = cv2.morphologyEx(changed, cv2.MORPH_CLOSE, square(1))
+        count, labels, stats, _ = cv2.connectedComponentsWithStats(changed)
+        outline = np.flatnonzero(changed > cv2.erode(changed, square(1)))
+        in_plate, in_image = (
+            np.bincount(labels.flat[outline], edge.flat[outline], count)
+            for edge in (plate_edges, edges(image))
+        )
+        ghosts = (in_plate > 2 * in_image) & (stats[:, cv2.CC_STAT_AREA] > 30)
+        if ghosts.any():
+            cv2.copyTo(image, cv2.dilate(ghosts[labels].view(np.uint8), square(2)), plate)
+            plate_edges = edges(plate)
+    return plate
+
+
+def mean_plate(views: Iterable[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+    """The float32 mean of (image, weight map) pairs, filled spatially where none has weight."""
+    total = weights = None
+    for image, weight in views:
+        if total is None or weights is None:
+            total, weights = np.zeros(image.shape, np.float32), np.zeros_like(weight)
+        cv2.accumulateProduct(image, cv2.merge([weight] * 3), total)
+        weights += weight
+    if total is None or weights is None:
+        raise ValueError("a plate needs at least one view")
+    plate = weighted(total, 1 / np.maximum(weights, np.float32(1e-12)))
+    return plate if weights.min() > 0 else spread(plate, (weights > 0).astype(np.float32))
+
+
+def light_change(image: np.ndarray, plate: np.ndarray, clear: np.ndarray) -> np.ndarray:
+    """The smooth float32 (H, W, 3) offset from the plate to the image, read where `clear` is 1."""
+    change = weighted(cv2.subtract(image, plate, dtype=cv2.CV_32F), clear)
+    share = np.maximum(blurred(clear, 1.5), np.float32(1e-3))
+    return spread(weighted(blurred(change, 1.5), 1 / share), np.minimum(2 * share, 1) - 2e-3)
+
+
+def exposure(image: np.ndarray, plate: np.ndarray) -> np.ndarray:
+    """The (3,) gain that takes the plate to the image, whatever moves in under half of it."""
+    sparse = (slice(4, None, 12),) * 2
+    ratios = ((image[sparse] + np.float32(8)) / (plate[sparse] + np.float32(8))).reshape(-1, 3)
+    return np.sort(ratios, axis=0)[len(ratios) // 2] if len(ratios) else np.ones(3)

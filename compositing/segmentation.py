@@ -1,0 +1,64 @@
+"""What differs from a clean plate."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from compositing.filters import blurred, difference, largest_channel, square
+from compositing.plates import ranked
+
+# Grey levels. Less than this is noise or a soft shadow even in the cleanest footage.
+LEAST_CONTRAST = 18
+# A cast shadow keeps at least this share of the light; darker counts as part of the body.
+DEEPEST_SHADOW = 0.62
+
+
+@dataclass(frozen=True)
+class PlateModel:
+    """A plate, and the (H, W) difference from it that counts as a mover."""
+
+    colour: np.ndarray
+    threshold: np.ndarray
+
+
+def plate_model(plate: np.ndarray, images: Sequence[np.ndarray]) -> PlateModel:
+    """Raise the threshold where the background itself is restless: leaves, grain, parallax."""
+    usual = ranked([difference(image, plate) for image in images])[len(images) // 3]
+    unrest = blurred(usual.astype(np.float32), 2)
+    threshold = np.clip(LEAST_CONTRAST - 4 + 4 * unrest, LEAST_CONTRAST, 60)
+    return PlateModel(plate, threshold.astype(np.uint8))
+
+
+def foreground(image: np.ndarray, model: PlateModel, slack: bool = False) -> np.ndarray:
+    """The uint8 0/1 mask of the movers' bodies, without soft shadows.
+
+    With `slack`, a colour that the plate shows one pixel away is background: a moving camera
+    never registers exactly.
+    """
+    plate = model.colour
+    changed = cv2.compare(difference(image, plate), model.threshold, cv2.CMP_GT)
+    x, y, width, height = cv2.boundingRect(cv2.erode(changed, np.ones((2, 2), np.uint8)))
+    mask = np.zeros_like(changed)
+    if not width:
+        return mask
+    box = np.s_[max(y - 4, 0) : y + height + 4, max(x - 4, 0) : x + width + 4]
+    image, plate, threshold = image[box], plate[box], model.threshold[box]
+    changed = cv2.subtract(changed[box], _shadow(image, plate))
+    if slack:
+        above = cv2.subtract(image, cv2.dilate(plate, square(1)))
+        below = cv2.subtract(cv2.erode(plate, square(1)), image)
+        changed &= cv2.compare(largest_channel(above | below), threshold // 2, cv2.CMP_GT)
+    solid = cv2.medianBlur(changed, 3)
+    solid |= changed & cv2.dilate(solid, square(1))  # the median shaves off hands and feet
+    mask[box] = cv2.morphologyEx(solid, cv2.MORPH_CLOSE, np.ones((5, 3), np.uint8)) & 1
+    return mask
+
+
+def _shadow(image: np.ndarray, plate: np.ndarray) -> np.ndarray:
+    """255 where every channel is dimmed alike, and not by much."""
+    red, green, blue = cv2.split(cv2.divide(image, plate, scale=200))
+    least, most = cv2.min(cv2.min(red, green), blue), cv2.max(cv2.max(red, green), blue)
+    dimmed = cv2.inRange(least, int(200 * DEEPEST_SHADOW), 200)  # type: ignore[call-overload]
+    return dimmed & cv2.inRange(most - least, 0, 16)  # type: ignore[call-overload]

@@ -1,0 +1,3 @@
+"""The names of the repair methods, apart from their code so that `--help` is quick."""
+
+METHODS = ("auto", "ling", "flow")

@@ -1,0 +1,251 @@
+"""Full-size backgrounds, and subjects cut out of their frames."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from compositing.filters import blurred, difference, square, weighted
+from compositing.geometry import corners, pulled, resizing, size_of, transformed, translation
+from compositing.mattes import lift, shadow_support
+from compositing.plates import light_change, mean_plate
+from posture.jit import thread_map
+from posture.scene.model import Scene
+from posture.scene.tracks import Sighting, Track
+
+Box = tuple[int, int, int, int]
+
+CACHE_BYTES = 300 << 20
+# A moving camera's plate serves this many frames.
+PLATE_SPACING = 20
+PLATE_VIEWS = 10
+# How far from the body its shadow is looked for, in body lengths.
+SHADOW_REACH = 0.3
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    """Premultiplied float32 RGBA pixels, and the matrix from world coordinates to them."""
+
+    image: np.ndarray
+    from_world: np.ndarray
+
+    @cached_property
+    def halved(self) -> "Picture":
+        size = size_of(self.image)
+        half = (size[0] + 1) // 2, (size[1] + 1) // 2
+        return Picture(cv2.resize(self.image, half), resizing(size, half) @ self.from_world)
+
+
+def region(box: Box) -> tuple[slice, slice]:
+    return slice(box[1], box[3]), slice(box[0], box[2])
+
+
+def box_around(points: np.ndarray, size: tuple[int, int], margin: float = 0) -> Box:
+    """The whole pixels that cover `points`, within a picture of `size`. May be empty."""
+    x0, y0 = np.clip(np.floor(points.min(axis=0) - margin), 0, size).astype(int).tolist()
+    x1, y1 = np.clip(np.ceil(points.max(axis=0) + margin), 0, size).astype(int).tolist()
+    return x0, y0, x1, y1
+
+
+def as_float(image: np.ndarray) -> np.ndarray:
+    """Pixels of any depth as float32 from 0 to 255."""
+    return image.astype(np.float32) if image.dtype == np.uint8 else image * np.float32(1 / 257)
+
+
+class Cutouts:
+    """Cuts subjects out on demand, at full size or from the thumbnails. Threads may share it."""
+
+    def __init__(self, scene: Scene, gap: range, *, full: bool) -> None:
+        self.scene, self._gap, self._full = scene, gap, full
+        self.size = scene.window.source.size if full else scene.window.size
+        self._enlarge = resizing(scene.window.size, self.size)
+        self._lock = threading.RLock()
+        self._plates: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+        self._frames: OrderedDict[int, np.ndarray] = OrderedDict()
+        self._pictures: OrderedDict[tuple[Track, int], Picture] = OrderedDict()
+        self._bytes = 0
+
+    def from_world(self, frame: int) -> np.ndarray:
+        return self._enlarge @ self.scene.camera.view(frame)
+
+    def frame(self, frame: int) -> np.ndarray:
+        if not self._full:
+            return self.scene.window.thumbnails[frame]
+        with self._lock:
+            if frame not in self._frames:
+                self._frames[frame] = self.scene.window.source.frame(frame)
+                if len(self._frames) > 4:
+                    self._frames.popitem(last=False)
+            return self._frames[frame]
+
+    def prefetch(self, wanted: Iterable[tuple[Track, int]]) -> None:
+        """Cut out what will be needed, as far as the cache holds it, reading each frame once."""
+
+        def fetch(key: tuple[Track, int]) -> None:
+            if self._bytes < CACHE_BYTES * 0.9:
+                self.picture(*key)
+
+        thread_map(fetch, sorted(set(wanted), key=lambda key: key[1]))
+
+    def picture(self, track: Track, frame: int) -> Picture:
+        key = track, frame
+        picture = self._pictures.get(key)
+        if picture is None:
+            seen = track.sightings[frame]
+            picture = self._lifted(seen) if track.zone is None else self._opaque(seen)
+            with self._lock:
+                self._bytes += 0 if key in self._pictures else picture.image.nbytes
+                self._pictures[key] = picture
+                while self._bytes > CACHE_BYTES and len(self._pictures) > 1:
+                    self._bytes -= self._pictures.popitem(last=False)[1].image.nbytes
+        return picture
+
+    def emptied(self, frame: int, subjects: Iterable[Track]) -> np.ndarray:
+        """A float32 frame with the background in place of those subjects that can be lifted."""
+        image = as_float(self.frame(frame))
+        for track in subjects:
+            if track.zone is None and frame in track.sightings:
+                box, plate, support, _ = self._setting(track.sightings[frame])
+                original = as_float(self.frame(frame)[region(box)])
+                image[region(box)] += weighted(plate - original, support)
+        return image
+
+    def _picture(self, image: np.ndarray, frame: int, box: Box) -> Picture:
+        return Picture(image, translation(-box[0], -box[1]) @ self.from_world(frame))
+
+    def _opaque(self, seen: Sighting) -> Picture:
+        outline = transformed(corners(seen.box), self.from_world(seen.frame))
+        box = box_around(outline, self.size, margin=4)
+        if box[0] == box[2] or box[1] == box[3]:
+            box = 0, 0, 1, 1
+        image = cv2.cvtColor(as_float(self.frame(seen.frame)[region(box)]), cv2.COLOR_RGB2RGBA)
+        return self._picture(image, seen.frame, box)
+
+    def _lifted(self, seen: Sighting) -> Picture:
+        box, plate, support, body = self._setting(seen)
+        image = as_float(self.frame(seen.frame)[region(box)])
+        edge = max(1, round(0.8 * self._enlarge[0, 0]))
+        return self._picture(lift(image, plate, body, support, edge), seen.frame, box)
+
+    def _setting(self, seen: Sighting) -> tuple[Box, np.ndarray, np.ndarray, np.ndarray]:
+        """The box around a mover, and in it the background, the area it changes, and its body."""
+        scene, frame = self.scene, seen.frame
+        near = box_around(corners(seen.box), scene.window.size, 4 + SHADOW_REACH * seen.extent)
+        body = np.zeros(scene.masks[frame].shape, np.uint8)
+        body[seen.region] = seen.mask
+        body, movers = body[region(near)], scene.masks[frame][region(near)]
+        small, small_plate = (
+            i[frame][region(near)] for i in (scene.window.thumbnails, scene.plates)
+        )
+        support = shadow_support(small, small_plate, body) * self._own_side(body, movers, near)
+
+        x, y, width, height = cv2.boundingRect((support > 0.02).view(np.uint8))
+        tight = corners((x - 1.5, y - 1.5, x + width + 0.5, y + height + 0.5)) + near[:2]
+        box = box_around(transformed(tight, self._enlarge), self.size)
+        size = box[2] - box[0], box[3] - box[1]
+        to_small = (
+            translation(-near[0], -near[1]) @ np.linalg.inv(self._enlarge) @ translation(*box[:2])
+        )
+        plate = self._plate(frame, box)
+        if self._full:
+            clear = (1 - cv2.dilate(support, square(1))) * (1 - cv2.dilate(movers, square(2)))
+            light = light_change(small, self._plate(frame, near, small=True), clear)
+            plate = plate + pulled(light, to_small, size, cv2.BORDER_REPLICATE)
+        solid = _filled(body, small, small_plate)
+        return (
+            box,
+            plate,
+            *(pulled(m, to_small, size, cv2.BORDER_REPLICATE) for m in (support, solid)),
+        )
+
+    def _own_side(self, body: np.ndarray, movers: np.ndarray, box: Box) -> np.ndarray:
+        """1 where this body is the nearest mover, fading out towards the box's inner edges."""
+        height, width = body.shape
+        share = np.ones(body.shape, np.float32)
+        others = movers & ~cv2.dilate(body, square(0))
+        if cv2.countNonZero(others) > 0.02 * cv2.countNonZero(body):
+            own, other = (
+                cv2.distanceTransform(1 - mask, cv2.DIST_L2, 3) for mask in (body, others)
+            )
+            share = np.clip(0.5 + (other - own) / 2, 0, 1)
+        fade = max(2.0, 0.08 * max(width, height))
+        for axis, length in enumerate((width, height)):
+            ramp = np.minimum(np.arange(length, dtype=np.float32) / np.float32(fade), 1)
+            low = ramp if box[axis] > 0 else np.ones_like(ramp)
+            high = ramp[::-1] if box[axis + 2] < self.scene.window.size[axis] else 1
+            share *= np.expand_dims(low * high, axis)
+        return share
+
+    def _plate(self, frame: int, box: Box, small: bool = False) -> np.ndarray:
+        """The float32 background in a box of a frame."""
+        scene = self.scene
+        if not self._full:
+            return as_float(scene.plates[frame][region(box)])
+        spacing = 1 << 30 if scene.camera.fixed else PLATE_SPACING
+        centre = self._gap.start + round((frame - self._gap.start) / spacing) * spacing
+        key = min(scene.masks, key=lambda other: abs(other - centre))
+        with self._lock:
+            if key not in self._plates:
+                while len(self._plates) * self.size[0] * self.size[1] * 12 > CACHE_BYTES:
+                    del self._plates[next(iter(self._plates))]
+                plate = mean_plate(self._views(key))
+                self._plates[key] = (
+                    plate,
+                    cv2.resize(plate, scene.window.size, interpolation=cv2.INTER_AREA),
+                )
+            plate = self._plates[key][small]
+        if scene.camera.fixed:
+            return plate[region(box)]
+        matrix = (scene.camera.between if small else self._between)(frame, key) @ translation(
+            *box[:2]
+        )
+        return pulled(plate, matrix, (box[2] - box[0], box[3] - box[1]), cv2.BORDER_REPLICATE)
+
+    def _between(self, first: int, second: int) -> np.ndarray:
+        return self.from_world(second) @ np.linalg.inv(self.from_world(first))
+
+    def _views(self, key: int) -> Iterable[tuple[np.ndarray, np.ndarray]]:
+        """The nearest frames that between them show each pixel's background twice, with weights."""
+        scene, chosen = self.scene, {}
+        times_seen = np.zeros(scene.window.size[::-1], np.float32)
+        offsets = [sign * round(1.45**step) for step in range(1, 15) for sign in (1, -1)]
+        nearest = (
+            min(scene.masks, key=lambda f: abs(f - key - offset)) for offset in [0, *offsets]
+        )
+        for frame in dict.fromkeys(nearest):
+            change = blurred(difference(scene.window.thumbnails[frame], scene.plates[frame]), 1.0)
+            busy = cv2.dilate(scene.masks[frame], square(3))
+            doubt = cv2.dilate(change, square(1)).astype(np.float32) / 6
+            clear = (1 - busy) / (1 + doubt**2) ** 2
+            if not scene.camera.fixed:
+                clear = cv2.erode(
+                    pulled(clear, scene.camera.between(key, frame), scene.window.size), square(1)
+                )
+            lacking = (times_seen < 1.5) & (blurred((clear > 0).astype(np.float32), 1) > 0.5)
+            if len(chosen) < 3 or lacking.sum() > 0.15 * (times_seen < 1.5).sum() > 0:
+                chosen[frame] = clear / np.float32(1 + abs(frame - key) / 20) ** 2
+                times_seen += (clear > 0.02) * np.minimum(4 * clear, 1)
+            if len(chosen) == PLATE_VIEWS:
+                break
+        for frame, weight in sorted(chosen.items()):
+            image = as_float(self.frame(frame))
+            if not scene.camera.fixed:
+                image = pulled(image, self._between(key, frame), self.size, cv2.BORDER_REPLICATE)
+            yield image, cv2.resize(weight, self.size)
+
+
+def _filled(body: np.ndarray, image: np.ndarray, plate: np.ndarray) -> np.ndarray:
+    """The float32 body with those holes closed that are not plainly background."""
+    contours, _ = cv2.findContours(
+        cv2.morphologyEx(body, cv2.MORPH_CLOSE, square(2)),
+        cv2.RETR_EXTERNAL,
+        cv2.CHAIN_APPROX_SIMPLE,
+    )
+    outline = cv2.drawContours(np.zeros_like(body), contours, -1, 1, cv2.FILLED)
+    unlike = np.clip(blurred(difference(image, plate).astype(np.float32), 0.7) / 8 - 0.75, 0, 1)
+    return np.maximum(body, outline * unlike)

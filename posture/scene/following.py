@@ -1,0 +1,174 @@
+"""Following movers from frame to frame, through the blobs that they share."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from posture.scene.camera import Camera
+from posture.scene.sharing import Claim, share
+from posture.scene.tracks import Sighting, Track, sighting
+from posture.scene.window import Window
+
+SMALLEST_AREA = 12
+# A mover out of sight for longer starts a new track, which linking may join to the old one.
+COAST_FRAMES = 4
+# Seen alone for fewer frames, a mover that joins another was only a piece of it.
+PROBATION = 4
+
+
+@dataclass(eq=False)
+class _Follower:
+    track: Track
+    last: Sighting
+    look: Sighting
+    velocity: np.ndarray
+    alone: int = 1
+
+    def expected(self, frame: int, camera: Camera) -> np.ndarray:
+        start = camera.to_world(self.last.frame, self.last.centre)
+        return camera.from_world(frame, start + self.velocity * (frame - self.last.frame))
+
+    def see(self, seen: Sighting, camera: Camera) -> None:
+        steady = 0.7 < seen.area / self.last.area < 1.4
+        if steady or seen.shared or self.alone < PROBATION:
+            places = [camera.to_world(s.frame, s.centre) for s in (self.last, seen)]
+            step = (places[1] - places[0]) / (seen.frame - self.last.frame)
+            trust = max(1 / len(self.track.sightings), 0.15 if seen.shared else 0.3)
+            self.velocity = self.velocity + trust * (step - self.velocity)
+        if not seen.shared or 0.9 < seen.area / self.look.area < 1.15:
+            self.look = seen
+        self.alone += not seen.shared
+        self.last = self.track.sightings[seen.frame] = seen
+
+
+def follow(
+    frames: list[int], masks: dict[int, np.ndarray], window: Window, camera: Camera
+) -> list[Track]:
+    """Tracks through `frames`, which may run backwards in time."""
+    tracks: list[Track] = []
+    live: list[_Follower] = []
+    for frame in frames:
+        live = [one for one in live if abs(frame - one.last.frame) <= COAST_FRAMES]
+        blobs = _Blobs(frame, masks[frame])
+        expected = {one: one.expected(frame, camera) for one in live}
+        claimants = _claimants(blobs, expected)
+        for group, labels in _groups(blobs, claimants):
+            whole = blobs.joined(labels)
+            if not group:
+                tracks.append(Track({frame: whole}))
+                live.append(_Follower(tracks[-1], whole, whole, np.zeros(2)))
+                continue
+            parts: list[Sighting | None] = [whole]
+            if len(group) > 1:
+                claims = [_claim(one, expected[one], window) for one in group]
+                parts = share(whole, window.thumbnails[frame], claims)
+            for one, part in zip(group, parts, strict=True):
+                if part:
+                    one.see(part, camera)
+    return tracks
+
+
+def _claim(one: _Follower, centre: np.ndarray, window: Window) -> Claim:
+    radius = 1.5 + 0.03 * one.look.extent + 0.4 * float(np.hypot(*one.velocity))
+    return Claim(one.look, window.thumbnails[one.look.frame], centre, radius)
+
+
+class _Blobs:
+    """The connected parts of one frame's mask."""
+
+    def __init__(self, frame: int, mask: np.ndarray) -> None:
+        _, self.labels, stats, self.centres = cv2.connectedComponentsWithStats(mask)
+        self.frame = frame
+        self.areas = stats[:, 4].tolist()
+        self.boxes = np.hstack([stats[:, :2], stats[:, :2] + stats[:, 2:4]]).tolist()
+        large = np.flatnonzero(stats[1:, 4] >= SMALLEST_AREA) + 1
+        self.by_size = sorted(large.tolist(), key=lambda label: -self.areas[label])
+
+    def under(self, look: Sighting, centre: np.ndarray) -> dict[int, int]:
+        """The pixels of each blob that `look` covers when moved to `centre`."""
+        x, y = (
+            round(look.x + centre[0] - look.centre[0]),
+            round(look.y + centre[1] - look.centre[1]),
+        )
+        height, width = look.mask.shape
+        labels = self.labels[max(y, 0) : max(y + height, 0), max(x, 0) : max(x + width, 0)]
+        mask = look.mask[max(-y, 0) :, max(-x, 0) :][: labels.shape[0], : labels.shape[1]]
+        counts = np.bincount(labels[mask.view(bool)], minlength=1)
+        return {label: counts[label] for label in counts.nonzero()[0].tolist() if label}
+
+    def joined(self, labels: list[int]) -> Sighting:
+        x0, y0, x1, y1 = zip(*(self.boxes[label] for label in labels), strict=True)
+        crop = self.labels[min(y0) : max(y1), min(x0) : max(x1)]
+        mask = crop == labels[0]
+        for label in labels[1:]:
+            mask |= crop == label
+        return sighting(self.frame, min(x0), min(y0), mask.view(np.uint8))
+
+    def is_piece(self, label: int, of: int, claimed: bool) -> bool:
+        """Whether a blob lies as close to a larger one as a cut-off limb or half a body would."""
+        (a0, b0, a1, b1), (x0, y0, x1, y1) = self.boxes[label], self.boxes[of]
+        extent = max(x1 - x0, y1 - y0)
+        beside, above = max(a0 - x1, x0 - a1) / extent, max(b0 - y1, y0 - b1) / extent
+        if self.areas[label] < 0.25 * self.areas[of]:
+            return beside < 0.15 and above < 0.3 if claimed else max(beside, above) < 0.08
+        return claimed and beside < 0.1 and above < 0.2
+
+
+def _claimants(blobs: _Blobs, expected: dict[_Follower, np.ndarray]) -> dict[int, list[_Follower]]:
+    """The movers that each blob holds."""
+    claimants: dict[int, list[_Follower]] = defaultdict(list)
+    strays = []
+    for one, centre in expected.items():
+        cover = blobs.under(one.look, centre)
+        labels = [
+            label
+            for label, count in cover.items()
+            if blobs.areas[label] >= SMALLEST_AREA
+            and count > 0.25 * min(blobs.areas[label], one.look.area)
+        ]
+        if not labels:
+            strays.append(one)
+            continue
+        main = max(labels, key=cover.__getitem__)
+        for label in labels:
+            if label == main or blobs.is_piece(label, main, claimed=True):
+                claimants[label].append(one)
+    for one in strays:  # too fast to overlap its last outline
+        free = [
+            (float(np.hypot(*(blobs.centres[label] - expected[one]))), label)
+            for label in blobs.by_size
+            if label not in claimants and 0.4 < blobs.areas[label] / one.look.area < 2.5
+        ]
+        if free and min(free)[0] < 0.7 * one.look.extent:
+            claimants[min(free)[1]].append(one)
+    return {label: _real(group) for label, group in claimants.items()}
+
+
+def _real(group: list[_Follower]) -> list[_Follower]:
+    """The claimants that are movers in their own right, not loose pieces of the largest."""
+    largest, *others = sorted(group, key=lambda one: -one.look.area * min(one.alone, PROBATION))
+
+    def distinct(one: _Follower) -> bool:
+        ratio = one.look.area / largest.look.area
+        return one.alone >= (PROBATION if ratio > 0.3 else 4 * PROBATION) and ratio > 0.1
+
+    return [largest, *filter(distinct, others)]
+
+
+def _groups(
+    blobs: _Blobs, claimants: dict[int, list[_Follower]]
+) -> list[tuple[list[_Follower], list[int]]]:
+    """Sets of movers with the blobs that they cover between them; new movers have an empty set."""
+    groups: list[tuple[list[_Follower], list[int]]] = []
+    for label in blobs.by_size:
+        movers = claimants.get(label, [])
+        if movers:
+            joined = [group for group in groups if any(one in group[0] for one in movers)]
+        else:
+            joined = [g for g in groups if blobs.is_piece(label, g[1][0], claimed=False)][:1]
+        members = list(dict.fromkeys([one for group in joined for one in group[0]] + movers))
+        labels = [other for group in joined for other in group[1]] + [label]
+        groups = [group for group in groups if group not in joined] + [(members, labels)]
+    return groups

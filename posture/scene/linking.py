@@ -1,0 +1,164 @@
+"""Joining tracks across the frames in which their movers were lost or hidden."""
+
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from posture.scene.camera import Camera
+from posture.scene.sharing import Claim, share
+from posture.scene.tracks import Sighting, Track
+from posture.scene.window import Window
+
+HIDDEN_SECONDS = 1.5
+# Links that cost more are left unmade. The cost is about a squared number of deviations.
+UNLIKELY = 9.0
+
+
+@dataclass(frozen=True)
+class End:
+    """How a track stands at its first or last frame, in world coordinates."""
+
+    seen: Sighting
+    place: np.ndarray
+    velocity: np.ndarray
+    extent: float
+    colours: np.ndarray
+    count: int
+
+
+def colours(sightings: list[Sighting], window: Window) -> np.ndarray:
+    """A unit vector of a mover's colours; the product of two is their likeness, from 0 to 1."""
+    counts = sum(
+        cv2.calcHist(
+            [window.thumbnails[s.frame][s.region]], [0, 1, 2], s.mask, [6] * 3, [0, 256] * 3
+        )
+        for s in sightings
+    )
+    return np.sqrt(np.ravel(counts) / np.sum(counts))
+
+
+def end_of(track: Track, last: bool, window: Window, camera: Camera) -> End:
+    count = max(5, round(0.4 * window.source.rate))
+    near = [track.sightings[frame] for frame in sorted(track.sightings, reverse=last)[:count]]
+    places = np.array([camera.to_world(seen.frame, seen.centre) for seen in near])
+    frames = np.array([seen.frame for seen in near])
+    velocity = np.zeros(2)
+    if len(near) > 1:  # the median slope over pairs ignores the jump where a group splits
+        first, second = np.triu_indices(len(near), 1)
+        slopes = (places[second] - places[first]) / (frames[second] - frames[first])[:, None]
+        velocity = np.median(slopes, axis=0)
+    extent = float(sorted(seen.extent for seen in near)[len(near) // 2])
+    return End(near[0], places[0], velocity, extent, colours(near[:5:2], window), len(near))
+
+
+def link(tracks: list[Track], window: Window, camera: Camera) -> list[Track]:
+    """Join each track to the one that continues it best, by motion, size and colour."""
+    from scipy.optimize import linear_sum_assignment
+
+    heads, tails = ([end_of(t, last, window, camera) for t in tracks] for last in (False, True))
+    if len(tracks) < 2:
+        return tracks
+    costs = np.minimum(_costs(tails, heads, window), UNLIKELY)
+    successor = {
+        int(i): int(j)
+        for i, j in zip(*linear_sum_assignment(costs), strict=True)
+        if costs[i, j] < UNLIKELY
+    }
+    linked = []
+    for index in sorted(set(range(len(tracks))) - set(successor.values())):
+        sightings = dict(tracks[index].sightings)
+        while index in successor:
+            index = successor[index]
+            sightings |= tracks[index].sightings
+        linked.append(Track(sightings))
+    return linked
+
+
+def _costs(tails: list[End], heads: list[End], window: Window) -> np.ndarray:
+    def both(values: list[np.ndarray] | list[float]) -> tuple[np.ndarray, np.ndarray]:
+        return np.array(values[: len(tails)])[:, None], np.array(values[len(tails) :])[None]
+
+    ends = tails + heads
+    frame, rank = (
+        both([e.seen.frame for e in ends]),
+        both(np.searchsorted(list(window.thumbnails), [e.seen.frame for e in ends]).tolist()),
+    )
+    place, velocity = both([e.place for e in ends]), both([e.velocity for e in ends])
+    extent, count = both([e.extent for e in ends]), both([e.count for e in ends])
+    lapse, unseen = frame[1] - frame[0], (rank[1] - rank[0] - 1) / window.source.rate
+    share_ = (count[0] ** 2 / (count[0] ** 2 + count[1] ** 2))[..., None]
+    mean_velocity = share_ * velocity[0] + (1 - share_) * velocity[1]
+    size = (extent[0] + extent[1]) / 2
+    travel = np.linalg.norm(mean_velocity, axis=2) * np.abs(lapse)
+    slack = size * (0.15 + 0.15 * np.abs(lapse) / window.source.rate) + 0.22 * travel
+    miss = np.linalg.norm(place[1] - place[0] - mean_velocity * lapse[..., None], axis=2)
+    turn = np.linalg.norm(velocity[1] - velocity[0], axis=2) * np.abs(lapse)
+    likeness = np.array([e.colours for e in tails]) @ np.array([e.colours for e in heads]).T
+    costs = (miss / slack) ** 2 + np.minimum(turn / (3 * slack), 1.5) ** 2
+    costs += 12 * (1 - likeness) + (np.log(extent[1] / extent[0]) / 0.4) ** 2 + 2 * unseen
+    costs += 2 / np.minimum(count[0], count[1])
+    return np.where((lapse > 0) & (unseen < HIDDEN_SECONDS), costs, np.inf)
+
+
+def part_groups(tracks: list[Track], gap: range, window: Window, camera: Camera) -> None:
+    """Find movers that are alone on one side of the gap within a group on its other side."""
+    for near, far in ((gap.start - 1, gap.stop), (gap.stop, gap.start - 1)):
+        if near not in window.thumbnails or far not in window.thumbnails:
+            return
+        guests: dict[Track, list[tuple[Track, Claim]]] = {}
+        hosts = [track for track in tracks if far in track.sightings]
+        for track in tracks:
+            if near in track.sightings and far not in track.sightings and len(track.sightings) > 3:
+                claim = _claim(track, near, far, window, camera)
+                roomy = [h for h in hosts if _holds(h.sightings[far], claim)]
+                if roomy:
+                    guests.setdefault(roomy[0], []).append((track, claim))
+        for host, members in guests.items():
+            if near in host.sightings:
+                members.append((host, _claim(host, near, far, window, camera)))
+            claims = [claim for _, claim in members]
+            parts = share(host.sightings[far], window.thumbnails[far], claims)
+            for frame in [f for f in host.sightings if (f - far) * (far - near) >= 0]:
+                del host.sightings[frame]
+            for (track, _), part in zip(members, parts, strict=True):
+                if part:
+                    track.sightings[far] = part
+    tracks[:] = [track for track in tracks if track.sightings]
+
+
+def _claim(track: Track, near: int, far: int, window: Window, camera: Camera) -> Claim:
+    side = Track({f: s for f, s in track.sightings.items() if (f - near) * (far - near) <= 0})
+    end = end_of(side, far > near, window, camera)
+    travel = end.velocity * (far - near)
+    radius = min(2 + 0.12 * end.extent + 0.25 * float(np.hypot(*travel)), 24)
+    centre = camera.from_world(far, end.place + travel)
+    return Claim(end.seen, window.thumbnails[near], centre, radius)
+
+
+def _holds(host: Sighting, claim: Claim) -> bool:
+    (x0, y0, x1, y1), (x, y) = host.box, claim.centre
+    margin = claim.radius / 2
+    inside = x0 - margin < x < x1 + margin and y0 - margin < y < y1 + margin
+    return inside and 0.12 < claim.look.area / host.area < 1.3
+
+
+def complete_at_borders(track: Track, size: tuple[int, int]) -> None:
+    """Move the centres of sightings that the picture's edge cuts to where the whole body's is."""
+    sightings = list(track.sightings.values())
+    cut = np.array([seen.borders(size) for seen in sightings])
+    frames = np.array([seen.frame for seen in sightings])
+    for index, edge in zip(*np.nonzero(cut), strict=True):
+        axis, inner = edge % 2, (edge + 2) % 4
+        whole = np.flatnonzero(~cut[:, edge] & ~cut[:, inner])
+        if len(whole) >= 3 and not cut[index, inner] and not sightings[index].shared:
+            near = [
+                sightings[i] for i in whole[np.argsort(np.abs(frames[whole] - frames[index]))[:9]]
+            ]
+            reach = sum(seen.centre[axis] - seen.box[inner] for seen in near) / len(near)
+            centre = sightings[index].centre.copy()
+            outermost = max if edge >= 2 else min
+            centre[axis] = outermost(centre[axis], sightings[index].box[inner] + reach)
+            sightings[index] = track.sightings[frames[index]] = replace(
+                sightings[index], centre=centre
+            )

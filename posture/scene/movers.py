@@ -1,0 +1,90 @@
+"""The background of each thumbnail, and the pixels that differ from it."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from compositing.geometry import pulled, size_of, translation
+from compositing.plates import exposure, median_plate, without_ghosts
+from compositing.segmentation import LEAST_CONTRAST, PlateModel, foreground, plate_model
+from posture.jit import thread_map
+from posture.scene.camera import Camera
+from posture.scene.window import Window
+
+SAMPLES = 17
+# A moving camera gets a plate of its own every so many frames, from the frames around it.
+KEY_SPACING = 16
+KEY_REACH_SECONDS = 1.2
+
+
+@dataclass(frozen=True)
+class Movers:
+    """By frame: the uint8 0/1 mask of what moves, and the plate as that frame would show it."""
+
+    masks: dict[int, np.ndarray]
+    plates: dict[int, np.ndarray]
+
+
+def find_movers(window: Window, camera: Camera) -> Movers:
+    frames = list(window.thumbnails)
+    if camera.fixed:
+        images = [window.thumbnails[frame] for frame in evenly(frames, SAMPLES)]
+        images = _lit_alike(images, images[len(images) // 2])
+        plate = without_ghosts(median_plate(images), images, 2 * LEAST_CONTRAST)
+        model = plate_model(plate, images)
+        found = thread_map(lambda frame: _segment(window.thumbnails[frame], model, False), frames)
+    else:
+        groups = [frames[i : i + KEY_SPACING] for i in range(0, len(frames), KEY_SPACING)]
+        parts = thread_map(lambda group: _segment_moving(window, camera, group), groups)
+        found = [pair for part in parts for pair in part]
+    masks, plates = zip(*found, strict=True)
+    return Movers(dict(zip(frames, masks, strict=True)), dict(zip(frames, plates, strict=True)))
+
+
+def evenly(frames: list[int], count: int) -> list[int]:
+    """At most `count` of the frames, evenly spread."""
+    return [
+        frames[i] for i in np.unique(np.linspace(0, len(frames) - 1, count).round().astype(int))
+    ]
+
+
+def _lit(image: np.ndarray, gain: np.ndarray) -> np.ndarray:
+    return image if np.abs(gain - 1).max() < 0.015 else cv2.transform(image, np.diag(gain))
+
+
+def _lit_alike(images: list[np.ndarray], reference: np.ndarray) -> list[np.ndarray]:
+    return [_lit(image, exposure(reference, image)) for image in images]
+
+
+def _segment(image: np.ndarray, model: PlateModel, slack: bool) -> tuple[np.ndarray, np.ndarray]:
+    plate = _lit(model.colour, exposure(image, model.colour))
+    return foreground(image, PlateModel(plate, model.threshold), slack), plate
+
+
+def _segment_moving(
+    window: Window, camera: Camera, group: list[int]
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    key, (width, height) = group[len(group) // 2], window.size
+    margin = width // 8
+    size, padding = (width + 2 * margin, height + 2 * margin), translation(margin, margin)
+    count = max(2 * KEY_SPACING, int(2 * KEY_REACH_SECONDS * window.source.rate))
+    near = sorted(sorted(window.thumbnails, key=lambda frame: abs(frame - key))[:count])
+    samples = sorted({*evenly(near, 11), group[0], group[-1]})
+    views = [camera.between(key, frame) @ np.linalg.inv(padding) for frame in samples]
+    originals = _lit_alike([window.thumbnails[frame] for frame in samples], window.thumbnails[key])
+    images = [
+        pulled(i, v, size, cv2.BORDER_REPLICATE) for i, v in zip(originals, views, strict=True)
+    ]
+    seen = [pulled(np.ones((height, width), np.uint8), view, size) > 0 for view in views]
+    model = plate_model(median_plate(images, seen), images)
+    stack = np.dstack([model.colour, model.threshold])
+    found = []
+    for frame in group:
+        image = window.thumbnails[frame]
+        local = pulled(
+            stack, padding @ camera.between(frame, key), size_of(image), cv2.BORDER_REPLICATE
+        )
+        colour, threshold = cv2.cvtColor(local, cv2.COLOR_RGBA2RGB), cv2.extractChannel(local, 3)
+        found.append(_segment(image, PlateModel(colour, threshold), True))
+    return found

@@ -1,0 +1,78 @@
+"""Sightings of movers, and the tracks that they form. Coordinates are thumbnail pixels."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from posture.scene.camera import Camera
+
+
+@dataclass(frozen=True, eq=False)
+class Sighting:
+    """One mover in one frame.
+
+    `mask` is uint8 0/1 with its corner at (`x`, `y`). `centre` is the middle of the whole body,
+    also when part of it is out of sight; `shared` says that it touches another mover.
+    """
+
+    frame: int
+    x: int
+    y: int
+    mask: np.ndarray
+    area: int
+    centre: np.ndarray
+    shared: bool = False
+
+    @cached_property
+    def box(self) -> tuple[int, int, int, int]:
+        return self.x, self.y, self.x + self.mask.shape[1], self.y + self.mask.shape[0]
+
+    @property
+    def region(self) -> tuple[slice, slice]:
+        x0, y0, x1, y1 = self.box
+        return slice(y0, y1), slice(x0, x1)
+
+    @property
+    def extent(self) -> int:
+        return max(self.mask.shape)
+
+    def borders(self, size: tuple[int, int]) -> np.ndarray:
+        """Whether it touches the picture's left, top, right and bottom edge."""
+        x0, y0, x1, y1 = self.box
+        return np.array([x0 <= 1, y0 <= 1, x1 >= size[0] - 1, y1 >= size[1] - 1])
+
+
+def sighting(
+    frame: int, x: int, y: int, mask: np.ndarray, centre: np.ndarray | None = None
+) -> Sighting:
+    """A sighting cropped to its mask, which is not empty. A given `centre` marks it as shared."""
+    left, top, width, height = cv2.boundingRect(mask)
+    mask = np.ascontiguousarray(mask[top : top + height, left : left + width])
+    moments = cv2.moments(mask)
+    x, y, area = x + left, y + top, moments["m00"]
+    own = np.array([x + moments["m10"] / area, y + moments["m01"] / area])
+    return Sighting(
+        frame, x, y, mask, int(area), own if centre is None else centre, centre is not None
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Track:
+    """One mover's sightings by frame.
+
+    Someone who stays on the spot never uncovers the background, and so has no outline. Their
+    track carries the `zone` in which they move: a mask in world coordinates.
+    """
+
+    sightings: dict[int, Sighting] = field(default_factory=dict)
+    zone: np.ndarray | None = None
+
+    @property
+    def frames(self) -> np.ndarray:
+        return np.array(sorted(self.sightings))
+
+    def path(self, camera: Camera) -> np.ndarray:
+        """The (N, 2) centres in world coordinates, in frame order."""
+        return np.array([camera.to_world(f, s.centre) for f, s in sorted(self.sightings.items())])

@@ -1,0 +1,93 @@
+"""Finding those who never leave the spot."""
+
+import cv2
+import numpy as np
+
+from compositing.filters import disc, square
+from compositing.geometry import pulled, size_of
+from posture.scene.camera import Camera
+from posture.scene.series import smoothed
+from posture.scene.tracks import Sighting, Track
+from posture.scene.window import Window
+
+
+def gather_residents(
+    tracks: list[Track], masks: dict[int, np.ndarray], window: Window, camera: Camera
+) -> list[Track]:
+    """Replace the tracks of every place where nothing travels by one track for the whole place.
+
+    The plate holds most of such a person, so their tracks are only loose arms and legs.
+    """
+    world = {
+        f: m if camera.fixed else pulled(m, camera.view(f), size_of(m)) for f, m in masks.items()
+    }
+    visits = np.zeros(window.size[::-1], np.uint16)
+    for mask in world.values():
+        visits += mask
+    visited = cv2.medianBlur((visits >= max(2, len(masks) // 100)).view(np.uint8), 3)
+    paths = {track: track.path(camera) for track in tracks}
+    residents = []
+    for zone in _places(visited):
+        inside = [track for track in tracks if track in paths and _within(paths[track], zone)]
+        weights = [sum(seen.area for seen in track.sightings.values()) for track in inside]
+        travelling = [_travels(track, paths[track], window.source.rate) for track in inside]
+        if inside and np.average(travelling, weights=weights) < 0.4 and not _drifts(world, zone):
+            residents.append(_resident(zone, world))
+            for track in inside:
+                del paths[track]
+    return residents + list(paths)
+
+
+def _places(visited: np.ndarray) -> list[np.ndarray]:
+    """Masks of the visited areas, near ones joined and their dents filled."""
+    contours, _ = cv2.findContours(visited, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    grown = np.zeros_like(visited)
+    for contour in contours:
+        reach = 2 + int(0.3 * cv2.contourArea(contour) ** 0.5)
+        cv2.drawContours(grown, [contour], 0, 1, cv2.FILLED)
+        cv2.drawContours(grown, [contour], 0, 1, 2 * reach)
+    count, labels = cv2.connectedComponents(grown)
+    places = []
+    for label in range(1, count):
+        points = cv2.findNonZero(visited & (labels == label))
+        if points is not None and len(points) >= 40:
+            hull = cv2.fillConvexPoly(np.zeros_like(visited), cv2.convexHull(points), 1)
+            places.append(cv2.dilate(hull, disc(3 + int(0.03 * len(points) ** 0.5))))
+    return sorted(places, key=cv2.countNonZero, reverse=True)
+
+
+def _within(path: np.ndarray, zone: np.ndarray) -> bool:
+    x, y = np.clip(path, 0, np.subtract(size_of(zone), 1)).astype(int).T
+    return bool(zone[y, x].mean() > 0.5)
+
+
+def _travels(track: Track, path: np.ndarray, rate: float) -> bool:
+    """Whether a track goes far, or keeps going one way at a walker's pace. A limb does neither."""
+    if len(path) < max(3, 0.3 * rate):
+        return False
+    size = np.percentile([seen.extent for seen in track.sightings.values()], 75)
+    path = smoothed(track.frames, path, 0.15 * rate)
+    net, length = np.hypot(*(path[-1] - path[0])), np.hypot(*np.diff(path, axis=0).T).sum()
+    pace = net / size * rate / len(path)
+    return bool(
+        np.hypot(*np.ptp(path, axis=0)) > 2.6 * size or (net > 0.75 * length and pace > 0.22)
+    )
+
+
+def _drifts(world: dict[int, np.ndarray], zone: np.ndarray) -> bool:
+    """Whether the place is wide because its content moves along, not because that is wide."""
+    columns = np.array(
+        [(mask & zone).sum(axis=0) for mask in world.values()][:: 1 + len(world) // 40]
+    )
+    x, mass = np.arange(columns.shape[1]), columns.sum(axis=1) + 1e-9
+    mean = (columns @ x).sum() / mass.sum()
+    return bool(mass @ (columns @ x / mass - mean) ** 2 > 0.8 * (columns @ (x - mean) ** 2).sum())
+
+
+def _resident(zone: np.ndarray, world: dict[int, np.ndarray]) -> Track:
+    """Its sightings are in world coordinates, like its zone."""
+    x, y, width, height = cv2.boundingRect(cv2.dilate(zone, square(2)))
+    centre = np.array([x + (width - 1) / 2, y + (height - 1) / 2])
+    crops = {frame: (mask & zone)[y : y + height, x : x + width] for frame, mask in world.items()}
+    area = cv2.countNonZero(zone)
+    return Track({f: Sighting(f, x, y, crop, area, centre) for f, crop in crops.items()}, zone)
