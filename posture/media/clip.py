@@ -52,6 +52,15 @@ class Clip(ABC):
     def broken(self) -> list[tuple[range, bool]]:
         """Stretches read so far that did not decode properly, and whether that is certain."""
 
+    def dependants(self, frame: int) -> range:
+        """The frames that would suffer, unnoticed by `broken`, from a loss just before `frame`."""
+        return range(0)
+
+    @property
+    def is_interlaced(self) -> bool:
+        """Whether the pictures are marked so, and their fields are rows of the upright frame."""
+        return self.model.interlaced_frame and not self.orientation.transposed
+
     @property
     def size(self) -> tuple[int, int]:
         return self.orientation.size((self.model.width, self.model.height))

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from posture.errors import InputError
+from posture.media.folder import CODECS
 
 CONTAINERS = {
     ".mp4": "mp4",
@@ -40,16 +41,26 @@ class Destination:
     def named(cls, name: str | os.PathLike[str]) -> "Destination":
         """A name that ends in a slash, or is a folder's already, stands for a folder."""
         path = Path(name).expanduser()
-        return cls(path, os.fspath(name).endswith(("/", os.sep)) or path.is_dir())
+        return cls(path, os.fspath(name).endswith(("/", os.sep)) or os.path.isdir(path))
 
     @classmethod
-    def beside(cls, source: Path, label: str, *, is_folder: bool) -> "Destination":
-        """`video.label.mp4` or `video.label/`, next to the source."""
+    def choose(
+        cls, source: Path, name: str | os.PathLike[str] | None, *, only_new: bool
+    ) -> "Destination":
+        """The destination named, or `video.inpainted.mp4` or `video.repaired/` by the source."""
+        if name is not None:
+            named = cls.named(name)
+            if only_new and not named.is_folder and named.path.suffix.lower() in CONTAINERS:
+                raise InputError(
+                    f"the repaired frames alone go to a folder; write {named.path.stem}/"
+                )
+            return cls(named.path, named.is_folder or only_new)
+        label = "repaired" if only_new else "inpainted"
         if source.is_dir():
             source = source if source.name not in ("", "..") else source.resolve()
             return cls(source.with_name(f"{source.name}.{label}"), True)
         suffix = source.suffix if source.suffix.lower() in CONTAINERS else ".mkv"
-        return cls(source.with_name(f"{source.stem}.{label}{suffix * (not is_folder)}"), is_folder)
+        return cls(source.with_name(f"{source.stem}.{label}{suffix * (not only_new)}"), only_new)
 
     @property
     def container(self) -> str:
@@ -63,10 +74,23 @@ class Destination:
 
     def check(self, source: Path, *, overwrite: bool) -> None:
         """Refuse to replace the source, to replace anything unasked, or to fail at the end."""
+        self._check_place(source, overwrite)
+        if not self.is_folder:
+            _ = self.container
+
+    def check_report(self, source: Path, output: "Destination", *, overwrite: bool) -> None:
+        """As `check`, for a JSON report, which may replace an earlier one unasked."""
+        if self.is_folder or self.path.resolve() == output.path.resolve():
+            raise InputError(f"the report needs a file of its own, not {self.path}")
+        self._check_place(source, overwrite or self.path.suffix.lower() == ".json")
+
+    def _check_place(self, source: Path, overwrite: bool) -> None:
         path = self.path
-        if path.exists():
-            among_frames = source.is_dir() and path.resolve().parent == source.resolve()
-            if path.samefile(source) or (among_frames and path.is_file()):
+        if os.path.exists(path):
+            among_frames = (
+                path.resolve().parent == source.resolve() and path.suffix.lower() in CODECS
+            )
+            if path.samefile(source) or among_frames:
                 raise InputError(f"{path} is the input; name another output")
             if not (path.is_dir() if self.is_folder else path.is_file()):
                 kind = "folder" if self.is_folder else "plain file"
@@ -95,7 +119,7 @@ class Destination:
             shutil.rmtree(workplace, ignore_errors=True)
 
     def _workplace(self) -> Path:
-        folder = self.path if self.path.is_dir() else self.path.resolve().parent
+        folder = self.path if os.path.isdir(self.path) else self.path.resolve().parent
         try:
             return Path(tempfile.mkdtemp(".partial", ".posture-", folder))
         except OSError as error:

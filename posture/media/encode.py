@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 
 import av
+import numpy as np
 from av.codec.context import Flags
 from av.video.codeccontext import VideoCodecContext
 from av.video.frame import PictureType
@@ -14,6 +15,7 @@ from posture.errors import InputError
 from posture.media import colour
 from posture.media.clip import Clip
 from posture.media.video import VideoFile
+from posture.source import reduced
 
 LOSSLESS_CODECS = (
     "ffv1", "huffyuv", "ffvhuff", "utvideo", "magicyuv", "rawvideo", "png", "qtrle", "v210",
@@ -223,10 +225,7 @@ def _pixel_format(name: str, model: av.VideoFrame, *, lossless: bool) -> str | N
 
 def _with_palette(picture: av.VideoFrame) -> av.VideoFrame:
     """At most 256 colours, which are exact if the picture has no more."""
-    import numpy as np
     from PIL import Image
-
-    from posture.source import reduced
 
     rgb = reduced(colour.to_rgb(picture), (picture.width, picture.height))
     image = Image.fromarray(rgb).quantize(256)

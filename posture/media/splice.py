@@ -1,5 +1,6 @@
 """Re-encode only the stretches that change, and copy the other packets."""
 
+import zlib
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -293,8 +294,6 @@ class _Check:
 
 def _fingerprint(picture: av.VideoFrame) -> tuple[np.ndarray, int]:
     """A sketch, which survives coding, and a checksum, which does not."""
-    import zlib
-
     checksum = 0
     for plane in (
         colour.planes(picture) if colour.is_planar_yuv(picture) else [colour.to_rgb(picture)]

@@ -85,10 +85,6 @@ class VideoFile(Clip):
         return stretches
 
     def dependants(self, frame: int) -> range:
-        """The frames that would suffer if packets were lost just before `frame`.
-
-        Empty for H.264 and HEVC, where `broken` tells of such a loss.
-        """
         index, start = self.index, frame
         packet = int(index.order[frame])
         if self.framing or packet in index.keys:

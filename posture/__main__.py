@@ -1,0 +1,33 @@
+"""The `posture` script, which hands over to one of the commands."""
+
+import importlib
+import sys
+from collections.abc import Sequence
+
+from posture import cli
+
+COMMANDS = {
+    "inpaint": "restore the lost frames of a video",
+    "example": "write a generated clip to try the commands on",
+}
+
+
+def dispatch(argv: Sequence[str]) -> int:
+    """Run the command that `argv` names; returns the exit status."""
+    if argv and argv[0] in COMMANDS:
+        return int(importlib.import_module(f"posture.{argv[0]}").main(argv[1:]))
+    if argv and argv[0] in ("-h", "--help"):
+        print("usage: posture COMMAND [--help] ...\n")
+        print(*(f"  {name:10}{summary}" for name, summary in COMMANDS.items()), sep="\n")
+        return 0
+    problem = f"there is no command {argv[0]!r}" if argv else "name a command"
+    print(f"error: {problem}; the commands are {', '.join(COMMANDS)}", file=sys.stderr)
+    return 2
+
+
+def main() -> None:
+    cli.leave(dispatch(sys.argv[1:]))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,139 @@
+"""What the commands share: errors, exit status, start-up and the progress bar."""
+
+import argparse
+import importlib.util
+import io
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NoReturn
+
+from posture.errors import InputError
+
+_LIBRARIES = ("graph", "manifold", "compositing")
+_QUIET_SECONDS = 3  # work that ends sooner shows no progress
+
+
+class Parser(argparse.ArgumentParser):
+    """Reports a bad argument in one line, like any other bad input."""
+
+    def __init__(self, command: str, description: str) -> None:
+        super().__init__(prog=f"posture {command}", description=description)
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}; see --help")
+
+
+def run(command: Callable[[Sequence[str] | None], None], argv: Sequence[str] | None) -> int:
+    """Run a command, and turn the ways in which it can end into an exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # file names need not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    # A polite kill then removes the temporary files, as Ctrl-C does.
+    previous = in_main_thread and signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        command(argv)
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("interrupted; nothing was written", file=sys.stderr)
+        return 130
+    finally:
+        if in_main_thread:
+            signal.signal(signal.SIGTERM, previous)
+    return 0
+
+
+def leave(status: int) -> NoReturn:
+    """End the process without waiting for the warm-up, or for the libraries to unload."""
+    with suppress(OSError):
+        sys.stdout.flush()
+        sys.stderr.flush()
+    os._exit(status)
+
+
+def check_packages() -> None:
+    """Refuse to run where a file of the user's hides one of our packages."""
+    home = Path(__file__).resolve().parent.parent
+    for name in _LIBRARIES:
+        spec = importlib.util.find_spec(name)
+        if spec is not None and spec.origin and Path(spec.origin).resolve().parent != home / name:
+            raise InputError(
+                f"{spec.origin} hides posture's own {name} package; rename it, work in another "
+                "folder, or run the `posture` script"
+            )
+
+
+class WarmUp:
+    """Loads the repair's libraries and kernels on a thread, while the caller decodes."""
+
+    def __init__(self) -> None:
+        # OpenCV rewrites sys.path and sys.modules as it loads, so no thread may run beside that.
+        import cv2  # noqa: F401
+
+        from posture import jit
+
+        self._cold = jit.is_cold()
+        # Each of the decoder's many short calls would else wait 5 ms for the importing thread.
+        self._interval = sys.getswitchinterval()
+        sys.setswitchinterval(5e-5)
+        self._thread = threading.Thread(target=self._load, daemon=True)
+        self._thread.start()
+
+    def wait(self) -> None:
+        if self._cold:
+            self._cold = False
+            print("Compiling the kernels; later runs start sooner.", file=sys.stderr, flush=True)
+        self._thread.join()
+
+    def _load(self) -> None:
+        # Whatever fails here fails again in the repair, which reports it.
+        with suppress(Exception):
+            from posture.repair.gap import warm_up
+
+            warm_up()
+        sys.setswitchinterval(self._interval)
+
+
+class ProgressBar:
+    """A bar on standard error, for work that turns out to be long."""
+
+    def __init__(self) -> None:
+        self._bar: Any = None
+        self._stage, self._since = "", time.monotonic()
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *_: object) -> None:
+        self._close()
+
+    def show(self, stage: str, done: int, total: int) -> None:
+        if stage != self._stage:
+            self._close()
+            self._stage, self._since = stage, time.monotonic()
+        if self._bar is None and time.monotonic() - self._since > _QUIET_SECONDS:
+            from tqdm import tqdm
+
+            pause = 0.2 if sys.stderr.isatty() else 5
+            self._bar = tqdm(
+                desc=stage, total=total, initial=done, unit="frame", leave=False, mininterval=pause
+            )
+        if self._bar is not None:
+            self._bar.update(done - self._bar.n)
+
+    def print(self, line: str) -> None:
+        if self._bar is not None:
+            self._bar.clear()
+        print(line, flush=True)
+
+    def _close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+            self._bar = None

@@ -1,0 +1,250 @@
+"""Restore the lost frames of a video: ``python -m posture.inpaint video.mp4 --missing 20-30``."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+from posture import cli
+from posture.repair.methods import METHODS
+from posture.report import VISIBLE_BELOW, Frames, Gap, Observer, Report
+
+if TYPE_CHECKING:
+    import numpy as np
+
+
+__all__ = ["Gap", "Observer", "Report", "inpaint_frames", "inpaint_video", "main", "restore_frames"]
+
+
+def inpaint_frames(
+    frames: np.ndarray | Sequence[np.ndarray],
+    missing: Frames | None = (),
+    *,
+    method: str = "auto",
+    donors: Frames | None = None,
+    rate: float = 30.0,
+) -> np.ndarray:
+    """A copy of `frames` in which exactly the `missing` ones are restored.
+
+    Parameters
+    ----------
+    frames : (T, H, W, 3) RGB, uint8 or uint16. The missing ones may hold anything.
+    missing : a range, a list of numbers and ranges, a bool mask of length T, or text such as
+        ``"20-30,45"``. None searches for damage.
+    method : "auto", "ling" or "flow".
+    donors : the range of frames to borrow postures from; by default those near each gap.
+    rate : frames a second.
+    """
+    return restore_frames(frames, missing, method=method, donors=donors, rate=rate)[0]
+
+
+def restore_frames(
+    frames: np.ndarray | Sequence[np.ndarray],
+    missing: Frames | None = (),
+    *,
+    method: str = "auto",
+    donors: Frames | None = None,
+    rate: float = 30.0,
+) -> tuple[np.ndarray, Report]:
+    """`inpaint_frames`, with a report of each gap's method and confidence."""
+    import numpy as np
+
+    from posture.repair.plan import Plan, check_method, checked_frames
+    from posture.source import ArraySource
+    from posture.timeline import Timeline
+
+    check_method(method)
+    frames = checked_frames(frames, rate)
+    timeline = Timeline(np.arange(len(frames)), 1, 1 / rate)
+    plan = Plan(ArraySource(frames, rate), timeline, Observer())
+    gaps = plan.choose(missing)
+    allowed = plan.donor_mask(donors)
+    result = frames.copy()
+    for gap in gaps:
+        for index, image in zip(gap, plan.draw(gap, method, allowed), strict=True):
+            result[index] = image
+    return result, plan.report()
+
+
+def inpaint_video(
+    path: str | os.PathLike[str],
+    output: str | os.PathLike[str] | None = None,
+    missing: Frames | None = None,
+    *,
+    add: str | Mapping[int, int] | None = None,
+    method: str = "auto",
+    donors: Frames | None = None,
+    lossless: bool = False,
+    only_repaired: bool = False,
+    overwrite: bool = False,
+    dry_run: bool = False,
+    rate: float | None = None,
+    observer: Observer | None = None,
+) -> Report:
+    """Repair a video file or a folder of frames. The input is never touched.
+
+    Parameters
+    ----------
+    output : a video file, or a folder if it ends in ``/``. By default the result goes beside the
+        input, and is written only if there is something to repair.
+    missing, method, donors : as for `inpaint_frames`. Without `missing` and `add`, the damage is
+        searched for.
+    add : ``{20: 11}`` or ``"20:11"`` inserts 11 frames before frame 20.
+    lossless : keep every untouched frame exact, whatever that costs in size.
+    only_repaired : write just the new frames, to a folder.
+    dry_run : report what would be repaired, and write nothing.
+    rate : the frames a second of a folder.
+    """
+    from posture import media
+    from posture.repair.plan import Plan, check_method
+
+    check_method(method)
+    observer = observer or Observer()
+    source = media.existing(path)
+    destination = media.Destination.choose(source, output, only_new=only_repaired)
+    if not dry_run:
+        destination.check(source, overwrite=overwrite)
+    clip = media.open_clip(source, rate=rate)
+    try:
+        plan = Plan.for_clip(clip, add, observer)
+        gaps = plan.choose(() if missing is None and add else missing)
+        allowed = plan.donor_mask(donors)
+        if dry_run or not (gaps or (output is not None and not only_repaired)):
+            return plan.report()
+        if gaps:
+            plan.surroundings(gaps[0])
+        edit = plan.edit(clip, partial(plan.draw, method=method, donors=allowed))
+        advance = partial(observer.progress, "Writing", total=len(edit.kept))
+        notes = media.write_edit(
+            edit, destination, lossless=lossless, only_new=only_repaired, advance=advance
+        )
+        for note in notes:
+            plan.note(note)
+        return replace(plan.report(), output=destination.path)
+    finally:
+        clip.forget()
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command; returns its exit status."""
+    return cli.run(_command, argv)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = cli.Parser(
+        "inpaint",
+        "Restore lost frames from the subject's own postures. Frames count from 0, and a range "
+        "includes both ends. Without --missing or --add, the damage is searched for.",
+    )
+    option = parser.add_argument
+    option("video", help="a video file, or a folder of numbered images")
+    option(
+        "-o",
+        "--output",
+        help="a video file, or a folder for frames if it ends in / (default: VIDEO.inpainted.*)",
+    )
+    option(
+        "--missing",
+        nargs="+",
+        action="extend",
+        metavar="RANGES",
+        help="frames to replace or a hole to fill, such as 20-30,45 or 0.8s-1.2s",
+    )
+    option(
+        "--add",
+        action="append",
+        metavar="FRAME:COUNT",
+        help="insert frames that were cut out: 20:11 puts 11 before frame 20",
+    )
+    option("--method", choices=METHODS, default="auto", help="(default: auto)")
+    option("--donors", metavar="RANGE", help="borrow postures from these frames only")
+    option("--dry-run", action="store_true", help="list what would be repaired, and stop")
+    option("--json", metavar="FILE", help="write the gaps, methods and confidences to FILE")
+    option("--lossless", action="store_true", help="keep every untouched frame exact")
+    option("--only-repaired", action="store_true", help="write just the new frames, to a folder")
+    option("--overwrite", action="store_true", help="allow an existing output to be replaced")
+    option("--rate", type=float, help="frames a second of a folder of images (default: 25)")
+    return parser
+
+
+def _command(argv: Sequence[str] | None) -> None:
+    options = _parser().parse_args(argv)
+    missing = " ".join(options.missing) if options.missing else None
+    cli.check_packages()
+    console = _Console(None if options.dry_run else cli.WarmUp())
+    from posture import media
+
+    source, listing = media.existing(options.video), None
+    if options.json is not None:
+        listing = media.Destination.named(options.json)
+        output = media.Destination.choose(source, options.output, only_new=options.only_repaired)
+        listing.check_report(source, output, overwrite=options.overwrite)
+    with console.bar:
+        report = inpaint_video(
+            source,
+            options.output,
+            missing,
+            add=",".join(options.add) if options.add else None,
+            method=options.method,
+            donors=options.donors,
+            lossless=options.lossless,
+            only_repaired=options.only_repaired,
+            overwrite=options.overwrite,
+            dry_run=options.dry_run,
+            rate=options.rate,
+            observer=console,
+        )
+    if listing is not None:
+        with listing.writing() as draft:
+            draft.write_text(json.dumps(report.as_json(), indent=2) + "\n")
+    _summarise(report)
+
+
+class _Console(Observer):
+    def __init__(self, warm_up: cli.WarmUp | None) -> None:
+        self._warm_up, self.bar = warm_up, cli.ProgressBar()
+
+    def note(self, text: str) -> None:
+        self.bar.print(f"{text[0].upper()}{text[1:]}.")
+
+    def starting(self, gap: Gap) -> None:
+        if self._warm_up is not None:
+            self._warm_up.wait()
+
+    def repaired(self, gap: Gap) -> None:
+        self.bar.print(f"{_labelled(gap)}: {gap.method}, confidence {gap.confidence:.2f}")
+        for note in gap.notes:
+            self.bar.print(f"  {note}")
+        if (gap.confidence or 0) < VISIBLE_BELOW:
+            self.bar.print("  This repair will show; look at it before you use it.")
+
+    def progress(self, stage: str, done: int, total: int) -> None:
+        self.bar.show(stage, done, total)
+
+
+def _labelled(gap: Gap) -> str:
+    return str(gap) if gap.kind == "named" else f"{gap}, {gap.kind}"
+
+
+def _summarise(report: Report) -> None:
+    if report.output is None and report.gaps:
+        print(*map(_labelled, report.gaps), sep="\n")
+        if report.missing:
+            print(f"To repair: --missing {report.missing}")
+    elif not report.gaps:
+        print("No damage found." if not report.doubtful else "No certain damage found.")
+    for gap in report.doubtful:
+        print(f"Doubtful, left alone: {_labelled(gap)}")
+    if report.uncertain:
+        print(f"If those are damaged, name them too: {report.uncertain}")
+    if report.output is not None:
+        print(f"Wrote {report.output}")
+
+
+if __name__ == "__main__":
+    cli.leave(main())

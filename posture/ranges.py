@@ -1,0 +1,87 @@
+"""Frame ranges as people type them, and as runs in a mask."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from posture.errors import InputError
+
+_DASH = r"(?:[-\u2010-\u2015\u2212~]|\.\.+|to)"
+_POINT = r"(?:[0-9]{1,9}:){0,2}(?:[0-9]{1,12}(?:\.[0-9]+)?|\.[0-9]+)s?"
+_ITEM = re.compile(rf"({_POINT})(?:-({_POINT}|end))?")
+_DECIMAL_COMMA = re.compile(r"(?:^|[\s,;-])([0-9]+,[0-9]+s)")
+
+
+@dataclass(frozen=True)
+class Span:
+    """Both ends are included. They are frame numbers, or seconds; `last` is None for "end"."""
+
+    first: float
+    last: float | None
+    in_seconds: bool = False
+
+    def __str__(self) -> str:
+        ends = ("end" if v is None else f"{v:.12g}" + "s" * self.in_seconds for v in self._ends())
+        return "-".join(ends)
+
+    def _ends(self) -> tuple[float | None, ...]:
+        return (self.first,) if self.first == self.last else (self.first, self.last)
+
+
+def parse_spans(text: str) -> list[Span]:
+    """Read ``20-30,45``, ``20 – 30``, ``0.8s-1.2s``, ``1:02.5-1:03`` or ``90-end``."""
+    text = re.sub(r"(?<=[0-9])\s*s(?:ec(?:onds?)?)?\b", "s", text.strip().lower())
+    text = re.sub(rf"\s*{_DASH}\s*", "-", text)
+    if comma := _DECIMAL_COMMA.search(text):
+        raise InputError(
+            f"{comma[1]!r} could be one time or a frame and a time; write "
+            f"{comma[1].replace(',', '.')}, or put a space after the comma"
+        )
+    items = [item for item in re.split(r"[\s,;]+", text) if item]
+    if not items:
+        raise InputError("the list of frames is empty; write it as 20-30,45 or 0.8s-1.2s")
+    return [_span(item) for item in items]
+
+
+def parse_additions(text: str) -> list[tuple[int, int]]:
+    """Read ``20:11,90:2`` as (before which frame, how many frames) pairs."""
+    items = re.split(r"[\s,;]+", re.sub(r"\s*:\s*", ":", text).strip(" ,;"))
+    pairs = [re.fullmatch(r"([0-9]{1,12}):([0-9]{1,12})", item) for item in items]
+    if not all(pairs):
+        raise InputError(f"cannot read {text!r}; write 20:11 for 11 new frames before frame 20")
+    return [(int(pair[1]), int(pair[2])) for pair in pairs if pair]
+
+
+def runs(mask: np.ndarray) -> list[range]:
+    """The stretches in which a 1-D mask is true."""
+    edges = np.flatnonzero(np.diff(mask.astype(bool), prepend=False, append=False)).tolist()
+    return [range(start, stop) for start, stop in zip(edges[::2], edges[1::2])]
+
+
+def _span(item: str) -> Span:
+    match = _ITEM.fullmatch(item)
+    if match is None:
+        raise InputError(f"cannot read {item!r} as frames; write 20-30,45 or 0.8s-1.2s")
+    first, last = match[1], match[2] or match[1]
+    in_seconds = last.endswith("s") or ":" in last
+    if last == "end" or (not in_seconds and "." in last):
+        in_seconds = first.endswith("s") or ":" in first
+    if not in_seconds and (first.endswith("s") or ":" in first):
+        raise InputError(f"{item!r} mixes a time with a frame number; end both in s, or neither")
+    if not in_seconds and "." in first + last:
+        raise InputError(f"frame numbers are whole; for seconds write {item}s")
+    if first == last and first.count(":") == 1 and not re.search(r"[.s]", first):
+        raise InputError(
+            f"{item!r} could be frames or minutes and seconds; write "
+            f"{item.replace(':', '-')} for frames or {item}s for a time"
+        )
+    span = Span(_number(first), None if last == "end" else _number(last), in_seconds)
+    if span.last is not None and span.last < span.first:
+        raise InputError(f"{item} runs backwards; write {last}-{first}")
+    return span
+
+
+def _number(point: str) -> float:
+    parts = reversed(point.rstrip("s").split(":"))
+    return sum(float(part) * 60**place for place, part in enumerate(parts))

@@ -1,0 +1,291 @@
+"""From the user's request to the gaps of a clip, and from each gap to its new frames."""
+
+import operator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+from typing import TYPE_CHECKING
+
+import cv2
+import numpy as np
+
+from posture.errors import InputError
+from posture.ranges import Span, parse_additions, parse_spans, runs
+from posture.repair.cadence import Renumbered, Repairer, keeping_cadence
+from posture.repair.damage import Damage, find_damage
+from posture.repair.fields import by_field
+from posture.repair.methods import METHODS
+from posture.repair.survey import Survey, survey, survey_size
+from posture.report import Frames, Gap, Observer, Report
+from posture.source import FrameSource
+from posture.timeline import Timeline, find_holes
+
+if TYPE_CHECKING:
+    from posture.media import Clip, Edit
+    from posture.repair.gap import Repair
+
+_WINDOW_SECONDS = 5  # on each side of a gap, which is as far as a repair looks
+
+
+@dataclass(frozen=True)
+class _Surroundings:
+    """Masks over the timeline's slots."""
+
+    damaged: np.ndarray
+    repeats: np.ndarray
+
+
+class Plan:
+    """Which slots of a timeline are to be repaired. `clip` is the source, if that is a file."""
+
+    def __init__(
+        self,
+        source: FrameSource,
+        timeline: Timeline,
+        observer: Observer,
+        clip: "Clip | None" = None,
+    ) -> None:
+        self.timeline, self._source, self._clip = timeline, source, clip
+        self._observer = observer
+        self.chosen = timeline.added.copy()
+        self.damage: list[Damage] = []
+        self.done: dict[range, Gap] = {}
+        self._notes: list[str] = []
+        self._pending: list[str] = []
+        self._whole: Survey | None = None
+        self._latest: tuple[range, _Surroundings] | None = None
+
+    @classmethod
+    def for_clip(
+        cls, clip: "Clip", add: str | Mapping[int, int] | None, observer: Observer
+    ) -> "Plan":
+        """A plan over a file's frames, its holes and the frames to `add`."""
+        additions: Counter[int] = Counter()
+        for before, count in parse_additions(add) if isinstance(add, str) else (add or {}).items():
+            additions[before] += count
+        holes = find_holes(clip.times, exact=clip.path.is_dir())
+        timeline = Timeline(clip.times, clip.step, float(clip.time_base), holes, additions)
+        plan = cls(clip, timeline, observer, clip)
+        plan._pending = list(clip.notes)
+        return plan
+
+    def choose(self, missing: Frames | None) -> list[range]:
+        """Take the frames named, or with None those that are surely damaged. Returns the gaps."""
+        timeline = self.timeline
+        if missing is None:
+            self._whole = self._survey(range(len(self._source)), "Searching")
+            self.damage = find_damage(timeline, self._whole, self._clip)
+            stretches = [damage.slots for damage in self.damage if damage.sure]
+        else:
+            stretches = [timeline.locate(span) for span in self.spans(missing)]
+        for slots in stretches:
+            self.chosen[slots.start : slots.stop] = True
+        if self.chosen[timeline.slots].all():
+            raise InputError("every frame is missing, so there is nothing to restore them from")
+        gaps = runs(self.chosen)
+        for gap in gaps:
+            timeline.check_length(len(gap), timeline.spelling(gap))
+        for note in [*self._pending, *self._hole_notes(named=missing is not None)]:
+            self.note(note)
+        return gaps
+
+    def note(self, text: str) -> None:
+        self._notes.append(text)
+        self._observer.note(text)
+
+    def report(self) -> Report:
+        timeline, gaps = self.timeline, runs(self.chosen)
+        doubtful = [damage for damage in self.damage if not damage.sure]
+        return Report(
+            gaps=tuple(self.done.get(gap) or self.describe(gap) for gap in gaps),
+            doubtful=tuple(self.describe(damage.slots, damage.kind) for damage in doubtful),
+            missing=",".join(map(timeline.spelling, runs(self.chosen & ~timeline.added))),
+            uncertain=",".join(timeline.spelling(damage.slots) for damage in doubtful),
+            notes=tuple(self._notes),
+        )
+
+    def edit(self, clip: "Clip", draw: Callable[[range], Iterator[np.ndarray]]) -> "Edit":
+        """The output: every frame that is shown, and the absent ones that were chosen."""
+        from posture.media import Edit, Patch
+
+        timeline = self.timeline
+        present = self.chosen | (timeline.frames >= 0)
+        numbers = np.cumsum(present) - 1
+        patches = [
+            Patch(range(numbers[gap[0]], numbers[gap[-1]] + 1), partial(draw, gap))
+            for gap in runs(self.chosen)
+        ]
+        kept = np.where(self.chosen, -1, timeline.frames)[present]
+        return Edit(clip, kept, timeline.times[present], patches, timeline.pauses)
+
+    def spans(self, frames: Frames) -> list[Span]:
+        """Text, a range, a mask over the frames, or a list of numbers and ranges."""
+        if isinstance(frames, str):
+            return parse_spans(frames)
+        items = (
+            list(frames)
+            if isinstance(frames, Iterable) and not isinstance(frames, range)
+            else [frames]
+        )
+        if items and all(isinstance(item, bool | np.bool_) for item in items):
+            if len(items) != len(self._source):
+                raise InputError(f"the mask has {len(items)} values for {len(self._source)} frames")
+            items = list(runs(np.array(items)))
+        spans: list[Span] = []
+        for item in items:
+            if isinstance(item, range) and item.step == 1:
+                if item.stop < item.start:
+                    raise InputError(f"{item} runs backwards")
+                spans += [Span(item.start, item.stop - 1)] if item else []
+            elif isinstance(item, str | range):
+                spans += self.spans(item if isinstance(item, str) else list(item))
+            elif not hasattr(item, "__index__"):
+                raise InputError(f"{item!r} is no frame number; give numbers or range objects")
+            elif spans and spans[-1].last == operator.index(item) - 1 and not spans[-1].in_seconds:
+                spans[-1] = Span(spans[-1].first, operator.index(item))
+            else:
+                spans.append(Span(operator.index(item), operator.index(item)))
+        return spans
+
+    def donor_mask(self, donors: Frames | None) -> np.ndarray | None:
+        if donors is None:
+            return None
+        spans = self.spans(donors)
+        if len(spans) != 1:
+            raise InputError("the donors are one range of frames, such as 200-260")
+        slots, mask = self.timeline.locate(spans[0]), np.zeros_like(self.chosen)
+        mask[slots.start : slots.stop] = True
+        if not (mask & ~self.chosen)[self.timeline.slots].any():
+            raise InputError(f"the donors {spans[0]} are all missing themselves; name good frames")
+        return mask
+
+    def describe(self, slots: range, kind: str | None = None) -> Gap:
+        timeline = self.timeline
+        if kind is None:
+            found = (d.kind for d in self.damage if d.sure and d.slots.start in slots)
+            lacking = not timeline.frames_in(slots)
+            plain = "added" if timeline.added[slots].all() else "hole" if lacking else "named"
+            kind = next(found, plain)
+        numbers = timeline.numbers(slots)
+        return Gap(numbers[0], numbers[-1], *timeline.seconds(slots), kind)
+
+    def draw(self, gap: range, method: str, donors: np.ndarray | None) -> Iterator[np.ndarray]:
+        """The gap's new frames. Its entry in `done` is made before the first is given."""
+        timeline, around = self.timeline, self.surroundings(gap)
+        unusable = self.chosen | around.damaged | (timeline.frames < 0)
+        # Damage next to the gap cannot serve as its edge, so the repair bridges that too.
+        bridged = next(run for run in runs(unusable) if gap.start in run)
+        if len(bridged) == len(timeline):
+            raise InputError("all the other frames are damaged too, so nothing can be restored")
+        repair: Repairer = partial(_repair, method)
+        if self._clip is not None and self._clip.is_interlaced:
+            repair = by_field(repair)
+        source = Renumbered(self._source, timeline.frames, self._source.rate)
+        self._observer.starting(self.describe(gap))
+        result = keeping_cadence(repair, around.repeats)(source, bridged, unusable, donors)
+        notes = list(result.notes)
+        for run in runs(around.damaged & ~self.chosen & (timeline.frames >= 0)):
+            notes.append(f"frames {timeline.spelling(run)} look damaged too, and were not used")
+        done = replace(
+            self.describe(gap),
+            method=result.method,
+            confidence=float(result.confidence),
+            notes=tuple(notes),
+        )
+        if gap not in self.done:
+            self._observer.repaired(done)
+        self.done[gap] = done
+        return islice(result.frames, gap.start - bridged.start, gap.stop - bridged.start)
+
+    def surroundings(self, gap: range) -> _Surroundings:
+        """Look around a gap for further damage and for repeats. This also fills a file's cache."""
+        if self._latest is not None and self._latest[0] == gap:
+            return self._latest[1]
+        timeline = self.timeline
+        reach = round(_WINDOW_SECONDS * timeline.rate)
+        slots = range(max(0, gap.start - reach), min(len(timeline), gap.stop + reach))
+        window = timeline.frames_in(slots)
+        if self._clip is not None:
+            self._clip.focus = timeline.frames_in(range(gap.start, len(timeline))).start
+            surveys = [self._whole or self._survey(window)]
+        else:  # the frames that an array lacks may hold anything
+            surveys = [self._survey(window[r.start : r.stop]) for r in runs(~self.chosen[window])]
+        damaged, repeats = np.zeros((2, len(timeline)), bool)
+        for part in surveys:
+            repeats[timeline.slots[part.repeats()]] = True
+            for damage in find_damage(timeline, part, self._clip):
+                blank = damage.kind in ("black", "overwritten") and len(damage.slots) < reach
+                if damage.sure or blank:
+                    damaged[damage.slots.start : damage.slots.stop] = True
+        self._latest = gap, _Surroundings(damaged, repeats)
+        return self._latest[1]
+
+    def _hole_notes(self, *, named: bool) -> Iterator[str]:
+        timeline = self.timeline
+        for hole in timeline.long_holes:
+            seconds = hole.count / timeline.rate
+            yield f"{seconds:.0f} s are absent before frame {hole.before}, which is too long to fill"
+        left = []
+        for hole in timeline.holes if named else ():
+            slots = timeline.slots_of_hole(hole)
+            if self.chosen[slots].any():
+                yield (
+                    f"{timeline.spelling(slots)} is a hole before frame {hole.before}, so it is "
+                    "filled, and its numbers stand for new frames"
+                )
+            elif hole.sure:
+                left.append(timeline.spelling(slots))
+        if left:
+            more = f" and {len(left) - 5} more" * (len(left) > 5)
+            yield f"holes that are not named stay unfilled: {','.join(left[:5])}{more}"
+
+    def _survey(self, frames: range, stage: str | None = None) -> Survey:
+        size = survey_size(self._source.size)
+        if self._clip is not None:
+            lumas = self._clip.small_lumas(frames, size, keep=stage is None)
+        else:
+            lumas = (
+                cv2.cvtColor(self._source.thumbnail(i, size), cv2.COLOR_RGB2GRAY) for i in frames
+            )
+        if stage is not None:
+            lumas = _reported(lumas, partial(self._observer.progress, stage, total=len(frames)))
+        return survey(frames, lumas, self.timeline.rate)
+
+
+def check_method(method: str) -> None:
+    if method not in METHODS:
+        raise InputError(f"there is no method {method!r}; choose from {', '.join(METHODS)}")
+
+
+def checked_frames(frames: np.ndarray | Sequence[np.ndarray], rate: float) -> np.ndarray:
+    """`frames` as one array, or an error that says what is wrong with them."""
+    try:
+        array = np.asarray(frames)
+    except ValueError:
+        raise InputError("the frames differ in size; give frames of one size") from None
+    if array.ndim != 4 or array.shape[3] != 3 or not array.size:
+        raise InputError(f"frames must be RGB of shape (T, H, W, 3), not {array.shape}")
+    if array.dtype not in (np.uint8, np.uint16):
+        raise InputError(f"frames must be uint8 or uint16, not {array.dtype}; scale them to 0-255")
+    if not 0 < rate < np.inf:
+        raise InputError(f"the rate must be a positive number of frames a second, not {rate}")
+    return array
+
+
+def _repair(
+    method: str, source: FrameSource, gap: range, unusable: np.ndarray, donors: np.ndarray | None
+) -> "Repair":
+    from posture.repair.gap import repair_gap
+
+    others = [run for run in runs(unusable) if run != gap]
+    allowed = runs(donors)[0] if donors is not None and donors.any() else None
+    return repair_gap(source, gap, unusable=others, method=method, donors=allowed)
+
+
+def _reported(items: Iterable[np.ndarray], report: Callable[[int], None]) -> Iterator[np.ndarray]:
+    for count, item in enumerate(items, 1):
+        if count % 16 == 0:
+            report(count)
+        yield item
