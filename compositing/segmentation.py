@@ -62,3 +62,38 @@ def _shadow(image: np.ndarray, plate: np.ndarray) -> np.ndarray:
     least, most = cv2.min(cv2.min(red, green), blue), cv2.max(cv2.max(red, green), blue)
     dimmed = cv2.inRange(least, int(200 * DEEPEST_SHADOW), 200)  # type: ignore[call-overload]
     return dimmed & cv2.inRange(most - least, 0, 16)  # type: ignore[call-overload]
+
+
+def tidied(mask: np.ndarray) -> np.ndarray:
+    """A uint8 0/1 mask without its specks: the parts under a twentieth of the largest."""
+    count, labels, stats, _ = cv2.connectedComponentsWithStats(mask)
+    if count <= 2:
+        return mask
+    areas = stats[:, cv2.CC_STAT_AREA] * (np.arange(count) > 0)
+    return (areas > areas.max() / 20)[labels].view(np.uint8)
+
+
+def cut_out(image: np.ndarray, box: np.ndarray, moving: np.ndarray, tight: bool) -> np.ndarray:
+    """The uint8 0/1 mask of the figure in a box, by GrabCut. `moving` is mostly part of it.
+
+    Unless the box is `tight`, the figure may go on above and below it.
+    """
+    height, width = moving.shape
+    x0, y0, x1, y1 = np.clip(np.round(box), 0, (width, height) * 2).astype(int).tolist()
+    reach = max(x1 - x0, y1 - y0)
+    seeds = np.full(moving.shape, cv2.GC_BGD, np.uint8)
+    if not tight:
+        seeds[max(y0 - reach // 4, 0) : y1 + reach, x0:x1] = cv2.GC_PR_BGD
+    seeds[y0:y1, x0:x1] = cv2.GC_PR_BGD
+    side, end = (x1 - x0) * (4 if tight else 5) // 12, (y1 - y0) // 8
+    seeds[y0 + end : y1 - end, x0 + side : x1 - side] = cv2.GC_PR_FGD
+    seeds[y0:y1, x0:x1][moving[y0:y1, x0:x1] > 0] = cv2.GC_PR_FGD
+    x, y, columns, rows = cv2.boundingRect(seeds)
+    margin = 4 + reach // 5
+    near = np.s_[max(y - margin, 0) : y + rows + margin, max(x - margin, 0) : x + columns + margin]
+    labels, mask = seeds[near].copy(), np.zeros_like(moving)
+    if 5 < np.count_nonzero(labels & 1) < labels.size - 5:
+        cv2.setRNGSeed(0)  # the colour models start from k-means
+        cv2.grabCut(image[near].copy(), labels, None, None, None, 3, cv2.GC_INIT_WITH_MASK)
+    mask[near] = tidied(labels & 1)
+    return mask if mask.any() else seeds & 1

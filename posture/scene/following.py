@@ -1,6 +1,7 @@
 """Following movers from frame to frame, through the blobs that they share."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -44,11 +45,15 @@ class _Follower:
 
 
 def follow(
-    frames: list[int], masks: dict[int, np.ndarray], window: Window, camera: Camera
+    frames: list[int],
+    masks: dict[int, np.ndarray],
+    window: Window,
+    camera: Camera,
+    earlier: Sequence[Track] = (),
 ) -> list[Track]:
-    """Tracks through `frames`, which may run backwards in time."""
-    tracks: list[Track] = []
-    live: list[_Follower] = []
+    """Tracks through `frames`, which may run backwards in time, going on with `earlier` ones."""
+    live = [_resumed(track, sorted(track.sightings), camera) for track in earlier]
+    tracks = [one.track for one in live]
     for frame in frames:
         live = [one for one in live if abs(frame - one.last.frame) <= COAST_FRAMES]
         blobs = _Blobs(frame, masks[frame])
@@ -68,6 +73,19 @@ def follow(
                 if part:
                     one.see(part, camera)
     return tracks
+
+
+def retrace(tracks: list[Track], window: Window, camera: Camera) -> list[Track]:
+    return tracks
+
+
+def _resumed(track: Track, frames: list[int], camera: Camera) -> _Follower:
+    """The follower that has seen these frames of a track."""
+    first, *others = (track.sightings[frame] for frame in frames)
+    one = _Follower(Track({first.frame: first}, id=track.id), first, first, np.zeros(2))
+    for seen in others:
+        one.see(seen, camera)
+    return one
 
 
 def _claim(one: _Follower, centre: np.ndarray, window: Window) -> Claim:

@@ -60,6 +60,7 @@ def link(tracks: list[Track], window: Window, camera: Camera) -> list[Track]:
     if len(tracks) < 2:
         return tracks
     costs = np.minimum(_costs(tails, heads, window), UNLIKELY)
+    costs[:, [track.id >= 0 for track in tracks]] = UNLIKELY  # it has a past already
     successor = {
         int(i): int(j)
         for i, j in zip(*linear_sum_assignment(costs), strict=True)
@@ -67,11 +68,11 @@ def link(tracks: list[Track], window: Window, camera: Camera) -> list[Track]:
     }
     linked = []
     for index in sorted(set(range(len(tracks))) - set(successor.values())):
-        sightings = dict(tracks[index].sightings)
+        sightings, id = dict(tracks[index].sightings), tracks[index].id
         while index in successor:
             index = successor[index]
             sightings |= tracks[index].sightings
-        linked.append(Track(sightings))
+        linked.append(Track(sightings, id=id))
     return linked
 
 

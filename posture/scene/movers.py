@@ -1,10 +1,12 @@
 """The background of each thumbnail, and the pixels that differ from it."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
+from compositing.filters import spread
 from compositing.geometry import pulled, size_of, translation
 from compositing.plates import exposure, median_plate, without_ghosts
 from compositing.segmentation import LEAST_CONTRAST, PlateModel, foreground, plate_model
@@ -17,6 +19,8 @@ SAMPLES = 17
 KEY_SPACING = 16
 KEY_REACH_SECONDS = 1.2
 
+Covered = Callable[[int], np.ndarray]
+
 
 @dataclass(frozen=True)
 class Movers:
@@ -26,17 +30,34 @@ class Movers:
     plates: dict[int, np.ndarray]
 
 
-def find_movers(window: Window, camera: Camera) -> Movers:
+def find_movers(
+    window: Window,
+    camera: Camera,
+    covered: Covered | None = None,
+    earlier: np.ndarray | None = None,
+) -> Movers:
+    """Segment every thumbnail.
+
+    `covered` gives, for a frame, the mask of where subjects are known to be. `earlier` is a fixed
+    camera's plate from before the window, which shows what is behind those who have come to rest.
+    """
     frames = list(window.thumbnails)
     if camera.fixed:
-        images = [window.thumbnails[frame] for frame in evenly(frames, SAMPLES)]
+        samples = evenly(frames, SAMPLES)
+        if covered:
+            samples = sorted({*samples, *_revealing(evenly(frames, 8 * SAMPLES), samples, covered)})
+        images = [window.thumbnails[frame] for frame in samples]
         images = _lit_alike(images, images[len(images) // 2])
-        plate = without_ghosts(median_plate(images), images, 2 * LEAST_CONTRAST)
-        model = plate_model(plate, images)
+        if covered:
+            model = _model_around(images, [covered(frame) == 0 for frame in samples])
+        else:
+            witnesses = images if earlier is None else [earlier, earlier, *images]
+            plate = without_ghosts(median_plate(images), witnesses, 2 * LEAST_CONTRAST)
+            model = plate_model(plate, images)
         found = thread_map(lambda frame: _segment(window.thumbnails[frame], model, False), frames)
     else:
         groups = [frames[i : i + KEY_SPACING] for i in range(0, len(frames), KEY_SPACING)]
-        parts = thread_map(lambda group: _segment_moving(window, camera, group), groups)
+        parts = thread_map(lambda group: _segment_moving(window, camera, group, covered), groups)
         found = [pair for part in parts for pair in part]
     masks, plates = zip(*found, strict=True)
     return Movers(dict(zip(frames, masks, strict=True)), dict(zip(frames, plates, strict=True)))
@@ -47,6 +68,28 @@ def evenly(frames: list[int], count: int) -> list[int]:
     return [
         frames[i] for i in np.unique(np.linspace(0, len(frames) - 1, count).round().astype(int))
     ]
+
+
+def _revealing(frames: list[int], chosen: list[int], covered: Covered) -> Iterator[int]:
+    """Those frames that show background which the chosen ones all hide."""
+    hidden = np.bitwise_and.reduce([covered(frame) for frame in chosen])
+    for frame in frames:
+        if (area := cv2.countNonZero(hidden)) == 0:
+            return
+        if cv2.countNonZero(left := hidden & covered(frame)) < 0.93 * area - 4:
+            hidden = left
+            yield frame
+
+
+def _model_around(images: list[np.ndarray], clear: list[np.ndarray]) -> PlateModel:
+    """The plate from the clear pixels. Where none is, it is a guess from which nothing differs."""
+    plate, known = median_plate(images, clear), np.any(clear, axis=0)
+    if not known.all():
+        plate = cv2.convertScaleAbs(spread(plate.astype(np.float32), known.astype(np.float32)))
+    shown = [cv2.copyTo(i, mask.view(np.uint8), plate.copy()) for i, mask in zip(images, clear)]
+    model = plate_model(plate, shown)
+    model.threshold[~known] = 255
+    return model
 
 
 def _lit(image: np.ndarray, gain: np.ndarray) -> np.ndarray:
@@ -63,7 +106,7 @@ def _segment(image: np.ndarray, model: PlateModel, slack: bool) -> tuple[np.ndar
 
 
 def _segment_moving(
-    window: Window, camera: Camera, group: list[int]
+    window: Window, camera: Camera, group: list[int], covered: Covered | None
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     key, (width, height) = group[len(group) // 2], window.size
     margin = width // 8
@@ -76,8 +119,12 @@ def _segment_moving(
     images = [
         pulled(i, v, size, cv2.BORDER_REPLICATE) for i, v in zip(originals, views, strict=True)
     ]
-    seen = [pulled(np.ones((height, width), np.uint8), view, size) > 0 for view in views]
-    model = plate_model(median_plate(images, seen), images)
+    if covered:
+        clear = [pulled(1 - covered(f), view, size) > 0 for f, view in zip(samples, views)]
+        model = _model_around(images, clear)
+    else:
+        seen = [pulled(np.ones((height, width), np.uint8), view, size) > 0 for view in views]
+        model = plate_model(median_plate(images, seen), images)
     stack = np.dstack([model.colour, model.threshold])
     found = []
     for frame in group:

@@ -63,11 +63,13 @@ class Track:
     """One mover's sightings by frame.
 
     Someone who stays on the spot never uncovers the background, and so has no outline. Their
-    track carries the `zone` in which they move: a mask in world coordinates.
+    track carries the `zone` in which they move: a mask in world coordinates. `id` is the subject's
+    number in the clip's cast, or -1.
     """
 
     sightings: dict[int, Sighting] = field(default_factory=dict)
     zone: np.ndarray | None = None
+    id: int = -1
 
     @property
     def frames(self) -> np.ndarray:

@@ -1,0 +1,242 @@
+"""The cast: everyone who moves in a clip, under ids that every command shares.
+
+`posture.scene.casting` makes a cast, from motion or from the user's boxes or masks. It holds no
+pictures, only some 200 bytes for each subject in each frame. The pixels come back a stretch at a
+time, as the same `Scene` that a repair works on::
+
+    cast = find_cast(source)
+    for frames in cast.stretches():
+        scene = cast.scene(frames, reach=60)
+        cutouts = Cutouts(scene, frames, full=True)
+        unwanted = [track for track in scene.tracks if track.id == 3]
+        emptied = [cutouts.emptied(frame, unwanted) for frame in frames]
+
+Sightings are in the pixels of thumbnails of `Cast.size`. `Cast.boxes` and `Cast.labels` are in
+those of the full picture.
+"""
+
+import struct
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from compositing.filters import blurred, square
+from compositing.geometry import pulled, resizing, translation
+from posture.errors import InputError
+from posture.scene.camera import Camera, find_camera
+from posture.scene.model import Scene
+from posture.scene.movers import find_movers
+from posture.scene.tracks import Sighting, Track, sighting
+from posture.scene.window import Window
+from posture.source import FrameSource
+
+# Thumbnail pixels that are analysed at once. Each costs up to 8 bytes.
+STRETCH_PIXELS = 33_000_000
+STRETCH_FRAMES = (60, 400)
+# Frames from all over a fixed shot, which show what someone hides for a whole stretch.
+FAR_SAMPLES = 6
+
+_HEADER = struct.Struct("4HI2f?")
+
+
+class Subject(Mapping[int, Sighting]):
+    """One mover's sightings by frame, compressed. Frames in which it is hidden have none.
+
+    `stays` says that it keeps to one spot, so that its background may never show.
+    """
+
+    def __init__(self, sightings: Iterable[Sighting] = (), *, stays: bool = False) -> None:
+        self._packed: dict[int, bytes] = {}
+        self.stays = stays
+        self.add(sightings)
+
+    def add(self, sightings: Iterable[Sighting]) -> None:
+        for seen in sightings:
+            header = _HEADER.pack(*seen.box, seen.area, *seen.centre, seen.shared)
+            self._packed[seen.frame] = header + zlib.compress(np.packbits(seen.mask).data, 1)
+
+    def __getitem__(self, frame: int) -> Sighting:
+        packed = self._packed[frame]
+        x0, y0, x1, y1, area, x, y, shared = _HEADER.unpack_from(packed)
+        bits = np.frombuffer(zlib.decompress(packed[_HEADER.size :]), np.uint8)
+        mask = np.unpackbits(bits, count=(y1 - y0) * (x1 - x0)).reshape(y1 - y0, x1 - x0)
+        return Sighting(frame, x0, y0, mask, area, np.array([x, y]), shared)
+
+    def __contains__(self, frame: object) -> bool:
+        return frame in self._packed
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(sorted(self._packed))
+
+    def __len__(self) -> int:
+        return len(self._packed)
+
+    @property
+    def span(self) -> range:
+        """From its first sighting to its last."""
+        return range(min(self._packed), max(self._packed) + 1)
+
+    def within(self, frames: Iterable[int]) -> dict[int, Sighting]:
+        return {frame: self[frame] for frame in frames if frame in self._packed}
+
+    def table(self) -> np.ndarray:
+        """A row for each sighting: x0, y0, x1, y1, area, the centre's x and y, and `shared`."""
+        return np.array([_HEADER.unpack_from(self._packed[frame]) for frame in self], float)
+
+
+@dataclass(frozen=True, eq=False)
+class Cast:
+    """The `subjects` of `source` by id, and its `shots`. No found subject outlasts a cut."""
+
+    source: FrameSource
+    size: tuple[int, int]
+    shots: list[range]
+    subjects: dict[int, Subject]
+    given_boxes: Mapping[int, Mapping[int, np.ndarray]] = field(default_factory=dict)
+
+    def __getitem__(self, id: int) -> Subject:
+        if id not in self.subjects:
+            ids = sorted(self.subjects)
+            known = f"the ids run from {ids[0]} to {ids[-1]}" if ids else "nothing moves"
+            raise InputError(f"there is no subject {id}: {known}; `posture track` shows them")
+        return self.subjects[id]
+
+    @property
+    def main(self) -> int:
+        """The id of the subject that shows most."""
+        if not self.subjects:
+            raise InputError("nothing moves in the video; give boxes or masks")
+        return max(self.subjects, key=lambda id: self.subjects[id].table()[:, 4].sum())
+
+    def at(self, frame: int) -> dict[int, Sighting]:
+        """The sightings in one frame by id, the nearest subject last."""
+        ids, starts, stops = self._spans
+        near = ids[(starts <= frame) & (frame < stops)].tolist()
+        seen = {id: self.subjects[id][frame] for id in near if frame in self.subjects[id]}
+        return dict(sorted(seen.items(), key=lambda item: item[1].box[3]))
+
+    def labels(self, frame: int) -> np.ndarray:
+        """The full-size (H, W) int32 picture of ids, with 0 for the background."""
+        labels = np.zeros(self.source.size[::-1], np.int32)
+        for id, seen in self.at(frame).items():
+            region, mask = self.enlarged(seen)
+            labels[region][mask] = id
+        return labels
+
+    def enlarged(self, seen: Sighting) -> tuple[tuple[slice, slice], np.ndarray]:
+        """A sighting's rows and columns in the full picture, and its bool mask there."""
+        if self.size == self.source.size:
+            return seen.region, seen.mask.view(bool)
+        x0, y0, x1, y1 = np.round(seen.box * self._zoom).astype(int).tolist()
+        # A mask goes on past the picture's edge, and ends at its other sides.
+        left, top = min(seen.x, 1), min(seen.y, 1)
+        right, bottom = (int(end < side) for end, side in zip(seen.box[2:], self.size))
+        mask = cv2.copyMakeBorder(seen.mask * 255, top, bottom, left, right, cv2.BORDER_CONSTANT)
+        to_mask = translation(left - seen.x, top - seen.y) @ resizing(self.source.size, self.size)
+        large = pulled(
+            mask, to_mask @ translation(x0, y0), (x1 - x0, y1 - y0), cv2.BORDER_REPLICATE
+        )
+        return np.s_[y0:y1, x0:x1], blurred(large, 0.4 * self._zoom[0]) > 120
+
+    def boxes(self, id: int) -> dict[int, np.ndarray]:
+        """By frame, the full-size x0, y0, x1, y1 of the whole body, also while it is hidden."""
+        if id in self.given_boxes:
+            return dict(self.given_boxes[id])
+        subject = self[id]
+        table, frames, span = subject.table(), np.array(list(subject)), np.array(subject.span)
+        centres, shared = table[:, 5:7], table[:, 7] > 0
+        reach = table[:, :4] - np.tile(centres, 2)
+        if 0 < shared.sum() < len(shared):
+            reach = _interpolated(frames, frames[~shared], reach[~shared])
+        boxes = _interpolated(span, frames, reach + np.tile(centres, 2))
+        return dict(zip(subject.span, np.clip(boxes, 0, np.tile(self.size, 2)) * self._zoom))
+
+    def stretches(self) -> Iterator[range]:
+        """The clip in consecutive pieces, each from one shot and short enough for a `scene`."""
+        for shot in self.shots:
+            count = -(-len(shot) // stretch_length(self.size))
+            for piece in np.array_split(np.array(shot), count):
+                yield range(int(piece[0]), int(piece[-1]) + 1)
+
+    def scene(self, frames: range, reach: int = 0) -> Scene:
+        """The scene of `frames` and `reach` more on each side, within the shot of the first.
+
+        Its tracks carry their ids and have outlines, also those who stay on the spot. Its plates
+        leave out every subject, and are filled spatially where no frame shows the background.
+        """
+        shot = next(shot for shot in self.shots if frames.start in shot)
+        near = range(max(frames.start - reach, shot.start), min(frames.stop + reach, shot.stop))
+        window = self._window(near)
+        camera = camera_of(window)
+        wide = window
+        if camera.fixed and self._never_clear(near):
+            far = self._window(np.linspace(shot[0], shot[-1], FAR_SAMPLES, dtype=int).tolist())
+            both = Window(self.source, far.thumbnails | window.thumbnails)
+            wide = both.part(both.thumbnails) if camera_of(far).fixed else window
+        tracks: dict[int, Track] = {}
+        masks = {frame: np.zeros(self.size[::-1], np.uint8) for frame in wide.thumbnails}
+        for frame, mask in masks.items():
+            for id, seen in self.at(frame).items():
+                mask[seen.region] |= seen.mask
+                tracks.setdefault(id, Track(id=id)).sightings[frame] = seen
+        movers = find_movers(wide, camera, lambda frame: cv2.dilate(masks[frame], square(3)))
+        for frame, mask in masks.items():
+            mask |= movers.masks[frame]
+        return Scene(wide, camera, masks, movers.plates, [tracks[id] for id in sorted(tracks)])
+
+    def with_others(self, found: "Cast") -> "Cast":
+        """This cast, and under higher ids those of `found` who are someone else."""
+        if found.size != self.size:
+            raise ValueError(f"casts at {self.size} and {found.size}; pass `size` to the second")
+        subjects = dict(self.subjects)
+        for other in found.subjects.values():
+            rest = Subject(filter(None, map(self._uncovered, other.values())), stays=other.stays)
+            if rest and rest.table()[:, 4].sum() > 0.4 * other.table()[:, 4].sum():
+                subjects[max(subjects, default=0) + 1] = rest
+        return Cast(self.source, self.size, self.shots, subjects, self.given_boxes)
+
+    def _uncovered(self, seen: Sighting) -> Sighting | None:
+        cover = np.zeros(self.size[::-1], np.uint8)
+        for own in self.at(seen.frame).values():
+            cover[own.region] |= own.mask
+        mask = seen.mask & ~cv2.dilate(cover, square(1))[seen.region]
+        left = cv2.countNonZero(mask) / seen.area
+        if left == 1:
+            return seen
+        return sighting(seen.frame, seen.x, seen.y, mask, seen.centre) if left > 0.15 else None
+
+    def _never_clear(self, frames: range) -> bool:
+        """Whether someone covers the same pixels at both ends of the frames."""
+        first, last = self.at(frames[0]), self.at(frames[-1])
+        pairs = (np.array([first[id].box, last[id].box]) for id in first.keys() & last.keys())
+        return any((pair[:, :2].max(axis=0) < pair[:, 2:].min(axis=0)).all() for pair in pairs)
+
+    def _window(self, frames: Iterable[int]) -> Window:
+        return Window(self.source, {f: self.source.thumbnail(f, self.size) for f in frames})
+
+    @property
+    def _zoom(self) -> np.ndarray:
+        return np.tile(np.divide(self.source.size, self.size), 2)
+
+    @cached_property
+    def _spans(self) -> np.ndarray:
+        spans = [(id, one.span.start, one.span.stop) for id, one in self.subjects.items()]
+        return np.array(spans, int).reshape(-1, 3).T
+
+
+def stretch_length(size: tuple[int, int]) -> int:
+    return int(np.clip(STRETCH_PIXELS / (size[0] * size[1]), *STRETCH_FRAMES))
+
+
+def camera_of(window: Window) -> Camera:
+    """The camera of a window without a gap. The world is its middle frame."""
+    middle = list(window.thumbnails)[len(window.thumbnails) // 2]
+    return find_camera(window, range(middle, middle))
+
+
+def _interpolated(wanted: np.ndarray, frames: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return np.column_stack([np.interp(wanted, frames, column) for column in values.T])

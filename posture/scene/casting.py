@@ -1,0 +1,257 @@
+"""Making a clip's `Cast`: from motion alone, from the user's boxes, or from the user's masks.
+
+Each function reads the clip once, in overlapping windows of bounded size, and gives the same
+cast on every run. `size` is that of the thumbnails, and `progress` is told the frames done.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from compositing.filters import square
+from posture.errors import InputError
+from posture.scene.bodies import Segmenter, boxed_bodies, resident_body
+from posture.scene.camera import Camera
+from posture.scene.cast import Cast, Subject, camera_of, stretch_length
+from posture.scene.following import follow, retrace
+from posture.scene.linking import HIDDEN_SECONDS, complete_at_borders, link
+from posture.scene.movers import Movers, evenly, find_movers
+from posture.scene.shots import is_cut
+from posture.scene.tracks import Sighting, Track, sighting
+from posture.scene.vetting import is_mover
+from posture.scene.window import Window, thumbnail_size
+from posture.scene.zones import gather_residents
+from posture.source import FrameSource
+
+Progress = Callable[[int], None]
+# By id and frame, the full-size x0, y0, x1, y1.
+Boxes = Mapping[int, Mapping[int, np.ndarray]]
+
+# Movers shorter than this in the thumbnails are looked at more closely.
+LEGIBLE_PIXELS = 16
+MOST_THUMBNAIL_PIXELS = 1_400_000
+
+
+@dataclass(frozen=True)
+class _Stretch:
+    """A window whose `new` frames follow some that the one before has dealt with."""
+
+    window: Window
+    new: range
+    shot_start: int
+
+
+def find_cast(
+    source: FrameSource,
+    *,
+    segmenter: Segmenter | None = None,
+    size: tuple[int, int] | None = None,
+    progress: Progress | None = None,
+) -> Cast:
+    """Find and follow whatever moves. Ids count from 1, by first frame and then from the left.
+
+    A `segmenter` changes outlines, and never the ids.
+    """
+    size = size or _legible_size(source)
+    subjects: list[Subject] = []
+    shots: dict[int, int] = {}
+    plate = None
+    for stretch in _stretches(source, size, progress):
+        window, camera = stretch.window, camera_of(stretch.window)
+        movers = find_movers(window, camera, earlier=plate if stretch.shot_start in shots else None)
+        plate = movers.plates[stretch.new[-1]] if camera.fixed else None
+        shots[stretch.shot_start] = stretch.new.stop
+        _extend(subjects, stretch, camera, movers, segmenter)
+    ordered = dict(enumerate(subjects, start=1))
+    return Cast(source, size, [range(*shot) for shot in shots.items()], ordered)
+
+
+def _extend(
+    subjects: list[Subject],
+    stretch: _Stretch,
+    camera: Camera,
+    movers: Movers,
+    segmenter: Segmenter | None,
+) -> None:
+    """Carry the subjects through the stretch's new frames, and add those who appear in them."""
+    window, new = stretch.window, stretch.new
+    known = [f for f in window.thumbnails if f < new.start]
+    earlier = [Track(one.within(known), id=index) for index, one in enumerate(subjects)]
+    earlier = [track for track in earlier if track.sightings]
+    walking = [track for track in earlier if not subjects[track.id].stays]
+    tracks = follow(list(new), movers.masks, window, camera, walking)
+    tracks = gather_residents(tracks, movers.masks, window, camera)
+    travellers = [t for t in tracks if t.zone is None and (len(t.sightings) > 2 or t.id >= 0)]
+    for track in travellers:
+        complete_at_borders(track, window.size)
+    travellers = retrace(link(travellers, window, camera), window, camera)
+    found = [(t, False) for t in travellers if t.id >= 0 or is_mover(t, window, camera, movers)]
+    for track in tracks:
+        if track.zone is not None and (
+            body := resident_body(track, window, camera, movers, segmenter)
+        ):
+            found.append((Track(body), True))
+    _inherit(found, earlier)
+    for track, stays in sorted(found, key=lambda pair: _entrance(pair[0])):
+        if track.id < 0:
+            subjects.append(Subject(track.sightings.values(), stays=stays))
+        else:
+            subjects[track.id].add(track.sightings.values())
+            subjects[track.id].stays = stays
+
+
+def _inherit(found: list[tuple[Track, bool]], earlier: list[Track]) -> None:
+    """Hand on the ids of those who stay on the spot, or come to rest there, or leave it."""
+    taken = {track.id for track, _ in found}
+    for old in earlier:
+        last = old.sightings[max(old.sightings)]
+        for index, (track, stays) in enumerate(found):
+            nearest = min(track.sightings, key=lambda frame: abs(frame - last.frame))
+            close = (
+                abs(nearest - last.frame) <= 2 and _overlap(last, track.sightings[nearest]) > 0.4
+            )
+            if close and track.id < 0 and old.id not in taken:
+                found[index] = Track(track.sightings, id=old.id), stays
+                taken.add(old.id)
+
+
+def _overlap(first: Sighting, second: Sighting) -> float:
+    """The share of the smaller box that the other covers."""
+    boxes = np.array([first.box, second.box])
+    common = np.maximum(boxes[:, 2:].min(axis=0) - boxes[:, :2].max(axis=0), 0).prod()
+    return float(common / min(first.mask.size, second.mask.size))
+
+
+def _entrance(track: Track) -> tuple[int, float]:
+    first = track.sightings[min(track.sightings)]
+    return first.frame, float(first.centre[0])
+
+
+def cast_from_boxes(
+    source: FrameSource,
+    boxes: Boxes,
+    *,
+    segmenter: Segmenter | None = None,
+    size: tuple[int, int] | None = None,
+    progress: Progress | None = None,
+) -> Cast:
+    """Outline what each box holds, under the box's id."""
+    every = np.array([box for track in boxes.values() for box in track.values()]).reshape(-1, 4)
+    last = max((frame for track in boxes.values() for frame in track), default=0)
+    if last >= len(source):
+        raise InputError(f"the boxes go on for {last + 1} frames and the video has {len(source)}")
+    inside = ((every[:, :2] < source.size) & (every[:, 2:] > 0)).all(axis=1)
+    if inside.sum() <= 0.8 * len(inside):
+        raise InputError(
+            f"{(~inside).sum()} of {len(inside)} boxes lie outside the "
+            "{}x{} picture; give boxes in this video's pixels".format(*source.size)
+        )
+    size = size or _size_for(source, float(np.median((every[:, 2:] - every[:, :2]).max(axis=1))))
+    zoom = np.tile(np.divide(size, source.size), 2)
+    subjects = {id: Subject() for id in sorted(boxes)}
+    shots = {}
+    for stretch in _stretches(source, size, progress):
+        shots[stretch.shot_start] = stretch.new.stop
+        small = {
+            frame: {id: track[frame] * zoom for id, track in boxes.items() if frame in track}
+            for frame in stretch.window.thumbnails
+        }
+        if any(small.values()):
+            camera = camera_of(stretch.window)
+            for id, body in boxed_bodies(small, stretch.new, stretch.window, camera, segmenter):
+                subjects[id].add(body)
+    subjects = {id: subject for id, subject in subjects.items() if subject}
+    return Cast(source, size, [range(*shot) for shot in shots.items()], subjects, boxes)
+
+
+def cast_from_masks(
+    source: FrameSource,
+    masks: Sequence[np.ndarray] | np.ndarray,
+    *,
+    size: tuple[int, int] | None = None,
+    progress: Progress | None = None,
+) -> Cast:
+    """Take the subjects from a full-size (H, W) picture of ids for each frame; True is id 1."""
+    if len(masks) != len(source) or masks[0].shape != source.size[::-1]:
+        raise InputError(
+            f"there are {len(masks)} masks of shape {masks[0].shape} for "
+            f"{len(source)} frames of shape {source.size[::-1]}"
+        )
+    size = size or thumbnail_size(source.size)
+    subjects: dict[int, Subject] = {}
+    shots = {}
+    for stretch in _stretches(source, size, progress):
+        shots[stretch.shot_start] = stretch.new.stop
+        for frame in stretch.new:
+            for id, seen in _labelled(frame, masks[frame], size):
+                subjects.setdefault(id, Subject()).add([seen])
+    ordered = dict(sorted(subjects.items()))
+    return Cast(source, size, [range(*shot) for shot in shots.items()], ordered)
+
+
+def _labelled(
+    frame: int, labels: np.ndarray, size: tuple[int, int]
+) -> Iterator[tuple[int, Sighting]]:
+    masks = {}
+    for id in np.unique(labels[labels > 0]).astype(int).tolist():
+        cover = cv2.resize((labels == id) * np.float32(1), size, interpolation=cv2.INTER_AREA)
+        masks[id] = (cover >= min(0.4, cover.max())).view(np.uint8)
+    crowd = sum(cv2.dilate(mask, square(1)) for mask in masks.values())
+    for id, mask in masks.items():
+        seen = sighting(frame, 0, 0, mask)
+        touches = (mask * crowd).max() > 1
+        yield id, sighting(frame, 0, 0, mask, seen.centre) if touches else seen
+
+
+def _stretches(
+    source: FrameSource, size: tuple[int, int], progress: Progress | None
+) -> Iterator[_Stretch]:
+    length = stretch_length(size)
+    overlap = min(round(1.3 * HIDDEN_SECONDS * source.rate) + 5, length // 4)
+    held: dict[int, np.ndarray] = {}
+    start = shot_start = 0
+    for frame in range(len(source) + 1):
+        image = source.thumbnail(frame, size) if frame < len(source) else None
+        ends = image is None or (bool(held) and is_cut(held[frame - 1], image))
+        # Reading on a little spares the end of a shot a window too short to find its plate in.
+        if ends or len(held) >= length + length // 3:
+            stop = frame if ends else frame - length // 3
+            yield _Stretch(Window(source, held), range(start, stop), shot_start)
+            held = {} if ends else {f: held[f] for f in range(stop - overlap, frame)}
+            start, shot_start = stop, stop if ends else shot_start
+        if image is not None:
+            held[frame] = image
+            if progress:
+                progress(frame + 1)
+
+
+def _size_for(source: FrameSource, extent: float) -> tuple[int, int]:
+    """The thumbnail size at which a mover of this full-size `extent` is legible."""
+    (width, height), full = thumbnail_size(source.size), source.size
+    while extent * width / full[0] < LEGIBLE_PIXELS and 4 * width * height < MOST_THUMBNAIL_PIXELS:
+        width, height = min(2 * width, full[0]), min(2 * height, full[1])
+        if (width, height) == full:
+            break
+    return width, height
+
+
+def _legible_size(source: FrameSource) -> tuple[int, int]:
+    """Judge by the opening seconds whether the movers are too small for the usual thumbnails."""
+    size = thumbnail_size(source.size)
+    if size[0] > source.size[0] / 3:
+        return size
+    frames = evenly(list(range(min(len(source), round(2 * source.rate) + 1))), 9)
+    window = Window(source, {frame: source.thumbnail(frame, size) for frame in frames})
+    camera = camera_of(window)
+    blobs = np.vstack(
+        [
+            cv2.connectedComponentsWithStats(m)[2][1:]
+            for m in find_movers(window, camera).masks.values()
+        ]
+    )
+    if len(blobs) < 3 * len(frames) or not camera.fixed:
+        return size
+    extent = np.average(blobs[:, 2:4].max(axis=1), weights=blobs[:, 4])
+    return _size_for(source, extent * source.size[0] / size[0])
