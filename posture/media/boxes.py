@@ -1,0 +1,220 @@
+"""Tracks of boxes, in MOTChallenge text and CVAT's video XML.
+
+In memory they are ``{id: {frame: box}}``. Ids are positive, frames count from 0, and a box is
+x0, y0, x1, y1 in pixels.
+"""
+
+import json
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import pairwise
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+
+from posture.errors import InputError
+from posture.media import existing
+
+Boxes = dict[int, dict[int, np.ndarray]]
+
+MOST_FRAMES = 10_000_000
+LARGEST_ID = 65_534  # 16-bit masks hold no more
+
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
+# What headers call the columns; the last two stand in for the width and the height.
+_COLUMNS = (
+    "frame(id|no|number|index|idx)?",
+    "(track|object|obj|target)?id(entity)?",
+    "(bb|bbox)?(left|x[01]?|xmin|xtl)",
+    "(bb|bbox)?(top|y[01]?|ymin|ytl)",
+    "(bb|bbox)?w(idth)?",
+    "(bb|bbox)?h(eight)?",
+    "conf(idence)?|score|flag|notignored",
+    "(bb|bbox)?(right|x2|xmax|xbr)",
+    "(bb|bbox)?(bottom|y2|ymax|ybr)",
+)
+
+
+def read_boxes(
+    name: str | os.PathLike[str],
+    *,
+    size: tuple[int, int] | None = None,
+    keyframes: bool = False,
+    note: Callable[[str], None] | None = None,
+) -> Boxes:
+    """Read MOT text or CVAT XML; the content tells which.
+
+    Parameters
+    ----------
+    size : the video's width and height, which a CVAT file must agree with.
+    keyframes : interpolate between the rows of MOT text, as is always done for CVAT's keys.
+    note : is told when a track gets a new id, since 0 is the background in masks.
+    """
+    path = existing(name)
+    try:
+        data = path.read_bytes()
+        text = data.decode(json.detect_encoding(data), errors="replace").strip()
+        boxes = _cvat(text, size) if text.startswith("<?") or "<annotations" in text else _mot(text)
+        if not boxes:
+            raise InputError("it holds no boxes")
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    if keyframes and "<annotations" not in text:
+        boxes = {id: _between(track) for id, track in boxes.items()}
+    for id in sorted(id for id in boxes if id < 1):
+        new = max(0, *boxes) + 1
+        boxes[new] = boxes.pop(id)
+        if note:
+            note(f"track {id} of {path.name} has id {new} here, since ids start at 1")
+    return {id: dict(sorted(boxes[id].items())) for id in sorted(boxes)}
+
+
+def write_mot(path: Path, rows: Iterable[tuple[int, int, np.ndarray, float]]) -> None:
+    """Write rows of frame, id, box and confidence."""
+    with path.open("w") as file:
+        for frame, id, (x0, y0, x1, y1), confidence in rows:
+            box = ",".join(f"{value:.2f}" for value in (x0, y0, x1 - x0, y1 - y0))
+            file.write(f"{frame + 1},{id},{box},{confidence:g},-1,-1,-1\n")
+
+
+def _mot(text: str) -> Boxes:
+    rows = list(_rows(text))
+    # Ground truth flags each row with 0 or 1, where a tracker gives its confidence.
+    flagged = {flag for _, _, flag in rows} == {0, 1}
+    boxes: Boxes = {}
+    for line, (frame, id, x, y, width, height), flag in rows:
+        place = f"line {line}"
+        if frame == 0:
+            raise InputError(f"{place} has frame 0, and MOT frames start at 1; add 1 to each")
+        if not (flagged and flag == 0):
+            _put(boxes, place, id, frame - 1, np.array([x, y, x + width, y + height]))
+    if rows and all(0 <= value <= 1 for _, values, _ in rows for value in values[2:]):
+        raise InputError("the boxes are shares of the picture; give them in pixels")
+    return boxes
+
+
+def _rows(text: str) -> Iterator[tuple[int, list[float], float]]:
+    """Each row's line number, its frame, id, left, top, width and height, and its flag."""
+    named: Mapping[int, int] = {}
+    count = 0
+    for number, line in enumerate(text.splitlines(), start=1):
+        cells = _cells(line)
+        if not cells or cells[0].startswith("#") and count:
+            continue
+        if not count and sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) < 4:
+            named = _header(cells) or named
+            continue
+        order = [named.get(column, named.get(column + 3, column)) for column in range(6)]
+        if len(cells) <= max(order) or (count and not named and len(cells) > max(count, 10)):
+            raise InputError(
+                f"line {number} has {len(cells)} columns; "
+                "MOT text has frame, id, left, top, width, height and up to four more"
+            )
+        if not named and len(cells) > 10:
+            raise InputError(f"line {number} has {len(cells)} columns, and MOT text 6 to 10")
+        count = len(cells)
+        values = [_number(cells[column], f"line {number}") for column in order]
+        if 7 in named and 4 not in named:
+            values[4:] = values[4] - values[2], values[5] - values[3]
+        flag = cells[named.get(6, count) if named else 6 :][:1]
+        yield number, values, float(flag[0]) if flag and _NUMBER.fullmatch(flag[0]) else 1.0
+
+
+def _cells(line: str) -> list[str]:
+    line = line.strip().replace("\N{MINUS SIGN}", "-").replace('"', "")
+    if ";" in line or ("\t" in line and ",\t" not in line):
+        cells = re.split("[;\t]", line.replace(",", "."))
+    else:
+        cells = line.split(",") if "," in line else line.split()
+    cells = [cell.strip() for cell in cells]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells[next((index for index, cell in enumerate(cells) if cell), 0) :]
+
+
+def _header(cells: list[str]) -> dict[int, int]:
+    """Where each of `_COLUMNS` is, if the cells name a whole box."""
+    words = [re.sub("[^a-z0-9]", "", cell.lower()) for cell in cells]
+    named: dict[int, int] = {}
+    for index, word in enumerate(words):
+        for column, pattern in enumerate(_COLUMNS):
+            if re.fullmatch(pattern, word):
+                named.setdefault(column, index)
+    whole = named.keys() >= {0, 1, 2, 3, 4, 5} or named.keys() >= {0, 1, 2, 3, 7, 8}
+    return named if whole else {}
+
+
+def _cvat(text: str, size: tuple[int, int] | None) -> Boxes:
+    try:
+        root = ElementTree.fromstring(text)
+    except ElementTree.ParseError as error:
+        raise InputError(f"broken XML, {error}") from None
+    if root.find("track") is None:
+        raise InputError('it holds no tracks; export it as "CVAT for video"')
+    drawn = [root.findtext(f".//original_size/{side}", "").strip() for side in ("width", "height")]
+    if size and all(drawn) and tuple(_number(side, "the size") for side in drawn) != size:
+        raise InputError(f"it was drawn on {'x'.join(drawn)}, and the video is {size[0]}x{size[1]}")
+    boxes: Boxes = {}
+    for track in root.findall("track"):
+        id = _number(track.get("id"), "a track's id")
+        keys: Boxes = {}
+        outside = set()
+        for shape in (s for s in track if s.tag in ("box", "polygon")):
+            frame = _number(shape.get("frame"), f"a frame of track {id:g}")
+            place = f"frame {frame:g} of track {id:g}"
+            if shape.get("outside", "").strip().lower() in ("1", "true"):
+                outside.add(frame)
+            _put(keys, place, id, frame, _outline(shape, place), empty=frame in outside)
+        for known, found in keys.items():
+            if known in boxes:
+                raise InputError(f"two tracks have id {known}")
+            if shown := _between(found, outside):
+                boxes[known] = shown
+    return boxes
+
+
+def _outline(shape: ElementTree.Element, place: str) -> np.ndarray:
+    """The upright box around a CVAT shape."""
+    if shape.tag == "polygon":
+        pairs = [pair.partition(",")[::2] for pair in shape.get("points", "").split(";")]
+        points = np.array([[_number(value, place) for value in pair] for pair in pairs])
+        return np.concatenate([points.min(axis=0), points.max(axis=0)])
+    box = np.array([_number(shape.get(name), place) for name in ("xtl", "ytl", "xbr", "ybr")])
+    if angle := np.radians(_number(shape.get("rotation", "0"), place)):
+        sides, centre = box[2:] - box[:2], (box[2:] + box[:2]) / 2
+        half = (abs(np.cos(angle)) * sides + abs(np.sin(angle)) * sides[::-1]) / 2
+        return np.concatenate([centre - half, centre + half])
+    return box
+
+
+def _between(keys: dict[int, np.ndarray], outside: Iterable[float] = ()) -> dict[int, np.ndarray]:
+    """The keys and the boxes between them. From an `outside` key to the next there are none."""
+    boxes = {frame: box for frame, box in keys.items() if frame not in outside}
+    for start, stop in pairwise(sorted(keys)):
+        if start in boxes:
+            steps = np.linspace(keys[start], keys[stop], stop - start, endpoint=False)
+            boxes.update(zip(range(start, stop), steps))
+    return boxes
+
+
+def _number(text: str | None, place: str) -> float:
+    if text is None or not _NUMBER.fullmatch(text.strip()) or not np.isfinite(float(text)):
+        raise InputError(f"{place} has {(text or '')[:20]!r} where a number belongs")
+    return float(text)
+
+
+def _put(
+    boxes: Boxes, place: str, id: float, frame: float, box: np.ndarray, empty: bool = False
+) -> None:
+    if frame % 1 or not 0 <= frame < MOST_FRAMES:
+        raise InputError(f"{place} has no whole frame number between the first and {MOST_FRAMES}")
+    if id % 1 or id > LARGEST_ID:
+        raise InputError(f"{place} has id {id:g}; ids are whole numbers up to {LARGEST_ID}")
+    if not empty and (box[2:] <= box[:2]).any():
+        raise InputError(f"{place} has a box without width or height")
+    if not np.array_equal(boxes.setdefault(int(id), {}).setdefault(int(frame), box), box):
+        raise InputError(f"{place} gives id {id:g} a second box in one frame; number each track")
