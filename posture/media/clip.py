@@ -21,6 +21,7 @@ class Clip(ABC):
     Attributes
     ----------
     times : each frame's timestamp, rising, in units of `time_base` seconds.
+    step, last_step : the usual time from frame to frame, and how long the last one is shown.
     model : the first picture, whose size and format all the others are given in.
     focus : the frame whose neighbours the cache keeps longest.
     notes : what the user should know about the file.
@@ -35,6 +36,7 @@ class Clip(ABC):
         self.focus = 0
         self.notes: list[str] = []
         self.step = _usual_step(times) if len(times) > 1 else float(1 / (25 * time_base))
+        self.last_step = max(1, round(self.step))
         self._cache: dict[int, av.VideoFrame] = {}
         self._room = max(4, CACHE_BYTES // sum(plane.buffer_size for plane in model.planes))
         self._cursor: Iterator[av.VideoFrame] = iter(())
@@ -79,12 +81,12 @@ class Clip(ABC):
         small = colour.thumbnail(self.picture(index), self.orientation.size(size))
         return self.orientation.upright(small)
 
-    def small_lumas(
+    def small_yuvs(
         self, frames: range, size: tuple[int, int], *, keep: bool
     ) -> Iterator[np.ndarray]:
-        """The brightness of `frames` at `size`, not turned upright."""
+        """`frames` reduced to `size`, in YUV and not turned upright."""
         size = self.orientation.size(size)
-        return (colour.small_luma(self.picture(index, keep=keep), size) for index in frames)
+        return (colour.small_yuv(self.picture(index, keep=keep), size) for index in frames)
 
     def picture(self, index: int, *, keep: bool = True) -> av.VideoFrame:
         """Frame `index` as decoded; without `keep` nothing is added to the cache."""

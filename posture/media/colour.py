@@ -51,6 +51,10 @@ class Orientation:
     def upright(self, image: np.ndarray) -> np.ndarray:
         return self._mirrored(cv2.transpose(image) if self.transposed else image)
 
+    def upright_picture(self, picture: av.VideoFrame) -> av.VideoFrame:
+        """In RGB."""
+        return from_rgb(self.upright(to_rgb(picture)))
+
     def stored(self, image: np.ndarray) -> np.ndarray:
         image = self._mirrored(image)
         return cv2.transpose(image) if self.transposed else image
@@ -96,17 +100,20 @@ def thumbnail(picture: av.VideoFrame, size: tuple[int, int]) -> np.ndarray:
     """The picture as stored, reduced to `size`, as uint8 RGB."""
     if not is_planar_yuv(picture):
         return reduced(to_rgb(picture), size)
-    merged = cv2.merge([_reduced_plane(plane, size) for plane in planes(picture)[:3]])
-    small = cv2.transform(merged, _yuv_to_rgb(picture, 255))
-    return small.astype(np.uint8) if small.dtype == np.uint8 else cv2.convertScaleAbs(small)
+    small = cv2.transform(_reduced_planes(picture, size), _yuv_to_rgb(picture, 255))
+    return small if small.dtype == np.uint8 else cv2.convertScaleAbs(small)
 
 
-def small_luma(picture: av.VideoFrame, size: tuple[int, int]) -> np.ndarray:
-    """The brightness alone, reduced to `size`, as uint8."""
+def small_yuv(picture: av.VideoFrame, size: tuple[int, int]) -> np.ndarray:
+    """The picture as stored, reduced to `size`, as uint8 YUV of any matrix and range."""
     if not is_planar_yuv(picture):
-        return cv2.cvtColor(thumbnail(picture, size), cv2.COLOR_RGB2GRAY)
-    small = _reduced_plane(planes(picture)[0], size)
-    return cv2.convertScaleAbs(small, alpha=2.0 ** (8 - bit_depth(picture)))
+        return cv2.cvtColor(thumbnail(picture, size), cv2.COLOR_RGB2YCrCb)
+    small = _reduced_planes(picture, size)
+    return (
+        small
+        if small.dtype == np.uint8
+        else cv2.convertScaleAbs(small, alpha=2.0 ** (8 - bit_depth(picture)))
+    )
 
 
 def from_rgb(image: np.ndarray, pixel_format: str | None = None) -> av.VideoFrame:
@@ -242,8 +249,10 @@ def _pooled(image: np.ndarray, model: av.VideoFrame) -> np.ndarray:
     return pooled.reshape(-1, model.planes[1].width, 3)
 
 
-def _reduced_plane(plane: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    while plane.shape[1] >= 2 * size[0] and plane.shape[0] >= 2 * size[1]:
-        height, width = plane.shape[0] // 2, plane.shape[1] // 2
-        plane = cv2.resize(plane, (width, height))
-    return cv2.resize(plane, size)
+def _reduced_planes(picture: av.VideoFrame, size: tuple[int, int]) -> np.ndarray:
+    small = []
+    for plane in planes(picture)[:3]:
+        while plane.shape[1] >= 2 * size[0] and plane.shape[0] >= 2 * size[1]:
+            plane = cv2.resize(plane, (plane.shape[1] // 2, plane.shape[0] // 2))
+        small.append(plane if plane.shape[::-1] == size else cv2.resize(plane, size))
+    return cv2.merge(small)

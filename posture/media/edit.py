@@ -35,6 +35,12 @@ class Edit:
     patches: Sequence[Patch]
     pauses: Sequence[tuple[int, int]] = ()
 
+    @property
+    def durations(self) -> np.ndarray:
+        """How long each output frame is shown."""
+        last = self.clip.last_step if self.kept[-1] == len(self.clip) - 1 else round(self.clip.step)
+        return np.diff(self.times, append=self.times[-1] + last)
+
     def pictures(self, frames: range) -> Iterator[av.VideoFrame]:
         """The output's pictures as stored. `frames` cuts no patch."""
         at = frames.start

@@ -2,8 +2,11 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from fractions import Fraction
+from itertools import product
+from typing import cast
 
 import av
 import numpy as np
@@ -20,16 +23,14 @@ from posture.source import reduced
 LOSSLESS_CODECS = (
     "ffv1", "huffyuv", "ffvhuff", "utvideo", "magicyuv", "rawvideo", "png", "qtrle", "v210",
 )  # fmt: skip
-_QUANTISED_CODECS = ("mjpeg", "mpeg4", "mpeg2video", "mpeg1video", "msmpeg4v2", "msmpeg4v3", "wmv2")
+_QUANTISED_CODECS = ("mjpeg", "mpeg4", "mpeg2video", "mpeg1video", "msmpeg4v2", "wmv2")
 _ENCODERS = {
     "h264": "libx264",
     "hevc": "libx265",
     "vp9": "libvpx-vp9",
     "prores": "prores_ks",
     "msmpeg4v3": "msmpeg4",
-    **{name: name for name in ("dnxhd", "dvvideo", "cfhd")},
-}
-_ENCODERS = {name: name for name in LOSSLESS_CODECS + _QUANTISED_CODECS} | _ENCODERS
+} | {name: name for name in (*LOSSLESS_CODECS, *_QUANTISED_CODECS, "dnxhd", "dvvideo", "cfhd")}
 _H264_PROFILES = {"Baseline": "baseline", "Constrained Baseline": "baseline", "Main": "main"}
 _PRORES_TAGS = ("apco", "apcs", "apcn", "apch", "ap4h", "ap4x")  # in the order of the profiles
 _TOP_FIELD_FIRST = (2, 4)
@@ -45,11 +46,8 @@ class Encoding:
 
     def configure(self, context: VideoCodecContext, model: av.VideoFrame) -> None:
         """Set an encoder up for pictures like `model`."""
-        model = self.converted(model)
         context.width, context.height = model.width, model.height
-        context.pix_fmt = self.pixel_format
-        context.colorspace, context.color_range = model.colorspace, model.color_range
-        context.color_primaries, context.color_trc = model.color_primaries, model.color_trc
+        self.take_colours(context, model)
         context.thread_type = "AUTO"
         context.options = dict(self.options)
         if model.interlaced_frame and self.name not in ("libx265", "libvpx-vp9", "mjpeg"):
@@ -57,12 +55,16 @@ class Encoding:
             if self.name in ("mpeg2video", "mpeg4"):
                 context.flags |= Flags.interlaced_me
 
+    def take_colours(self, context: VideoCodecContext, model: av.VideoFrame) -> None:
+        model, context.pix_fmt = self.converted(model), self.pixel_format
+        context.colorspace, context.color_range = model.colorspace, model.color_range
+        context.color_primaries, context.color_trc = model.color_primaries, model.color_trc
+
     def configure_for(self, context: VideoCodecContext, clip: Clip) -> None:
         """Also take over the clip's timing, pixel shape and field order."""
         self.configure(context, clip.model)
-        context.time_base, context.framerate = clip.time_base, nominal_rate(clip)
-        if self.name in _QUANTISED_CODECS and clip.time_base.denominator > 65535:
-            context.time_base = Fraction(1, 60000)  # the finest that MPEG-4 can count
+        context.framerate = nominal_rate(clip)
+        context.time_base = 1 / context.framerate
         if isinstance(clip, VideoFile):
             context.field_order = clip.field_order
             if clip.pixel_shape:
@@ -80,17 +82,21 @@ class Encoding:
         return picture.reformat(format=self.pixel_format)
 
     def packets(
-        self,
-        context: VideoCodecContext,
-        pictures: Iterable[av.VideoFrame],
-        times: Iterable[int],
-        time_base: Fraction,
+        self, context: VideoCodecContext, pictures: Iterable[av.VideoFrame], first: int = 0
     ) -> Iterator[av.Packet]:
-        for picture, time in zip(pictures, times):
+        """Packets stamped with frame numbers, since some encoders cannot count finer times."""
+        for number, picture in enumerate(pictures, first):
             picture = self.converted(picture)
-            picture.time_base, picture.pts, picture.pict_type = time_base, time, PictureType.NONE
+            picture.time_base, picture.pts = context.time_base, number
+            picture.pict_type = PictureType.NONE
             yield from context.encode(picture)
         yield from context.encode(None)
+
+    def encoder(self, clip: Clip) -> VideoCodecContext:
+        """An encoder for the clip that belongs to no file."""
+        context = cast(VideoCodecContext, av.CodecContext.create(self.name, "w"))
+        self.configure_for(context, clip)
+        return context
 
 
 def nominal_rate(clip: Clip) -> Fraction:
@@ -103,11 +109,17 @@ def nominal_rate(clip: Clip) -> Fraction:
 def matching_encoding(video: VideoFile, *, lossless: bool, reorder: int) -> Encoding | None:
     """Settings whose packets can stand between the video's own, if there are any."""
     codec, pixel_format = video.codec, video.model.format.name
-    if codec not in _ENCODERS or not (video.framing or video.intra_only or codec == "ffv1"):
+    if codec not in _ENCODERS or not (
+        video.framing or video.intra_only or codec in LOSSLESS_CODECS
+    ):
         return None
-    name = "libx264rgb" if codec == "h264" and video.model.format.is_rgb else _ENCODERS[codec]
-    if name == "libx264rgb":
-        pixel_format = "rgb24"
+    name = _ENCODERS[codec]
+    if codec == "h264" and video.model.format.is_rgb:
+        name, pixel_format = "libx264rgb", "rgb24"
+    elif codec == "prores":  # 4444 decodes to 12 bits, and FFmpeg encodes it from 10
+        pixel_format = pixel_format.replace("12le", "10le")
+    elif codec == "ffv1":
+        return _matching_ffv1(video)
     if pixel_format not in _pixel_formats(name, pixel_format):
         return None
     options = _options(name, video, lossless=lossless)
@@ -163,6 +175,24 @@ def fresh_encoding(container: str, model: av.VideoFrame) -> Encoding:
     return Encoding(name, pixel_format or "yuv420p", _options(name, None, lossless=False))
 
 
+def _matching_ffv1(video: VideoFile) -> Encoding | None:
+    """FFV1 keeps its settings in the header, so try the usual ones until the headers agree."""
+    if not video.extradata:
+        return Encoding(
+            "ffv1", video.model.format.name, {"level": str(int(colour.bit_depth(video.model) > 8))}
+        )
+    names = ("slices", "coder", "context", "slicecrc")
+    for values in product((4, 16, 24, 6, 9, 12, 30), (0, 1), (0, 1), (1, 0)):
+        options = {"level": "3"} | dict(zip(names, map(str, values)))
+        encoding = Encoding("ffv1", video.model.format.name, options)
+        encoder = encoding.encoder(video)
+        with suppress(av.FFmpegError):
+            encoder.open()
+            if encoder.extradata == video.extradata:
+                return encoding
+    return None
+
+
 def _options(name: str, clip: Clip | None, *, lossless: bool) -> dict[str, str]:
     quality = f"{_rate_factor(clip):.1f}"
     video = clip if isinstance(clip, VideoFile) else None
@@ -177,6 +207,8 @@ def _options(name: str, clip: Clip | None, *, lossless: bool) -> dict[str, str]:
     if name in _QUANTISED_CODECS or name == "msmpeg4":
         finest = "1" if name == "mjpeg" else "2"
         return {"qmin": finest, "qmax": finest, "strict": "unofficial"}
+    if name == "ffv1":
+        return {"level": "3"}
     if name == "prores_ks" and video and video.tag in _PRORES_TAGS:
         return {"profile": str(_PRORES_TAGS.index(video.tag))}
     if name == "dnxhd" and video:
@@ -207,7 +239,7 @@ def _pixel_formats(name: str, unlisted: str) -> list[str]:
 def _pixel_format(name: str, model: av.VideoFrame, *, lossless: bool) -> str | None:
     """The model's own format if the encoder takes it, or the nearest that players know."""
     own, deep = model.format.name, colour.bit_depth(model) > 8
-    odd = model.width % 2 or model.height % 2
+    odd = bool(model.width % 2 or model.height % 2)
     if model.format.is_rgb or model.format.has_palette:
         if lossless:
             wanted = [own, "gbrp16le"] if deep else [own, "bgra", "rgb24", "gbrp"]
@@ -216,7 +248,7 @@ def _pixel_format(name: str, model: av.VideoFrame, *, lossless: bool) -> str | N
     elif lossless:
         wanted = [own, own.replace("yuvj", "yuv")]
     else:
-        layouts = ["yuv444p"] if odd else ["yuv422p", "yuv420p"]["422" not in own :]
+        layouts = ["yuv444p"] * (odd or "444" in own) + ["yuv422p"] * ("422" in own) + ["yuv420p"]
         wanted = [own, *(layout + "10le" for layout in layouts if deep), *layouts]
     if odd and name in ("libx264", "libx265"):
         wanted = [format for format in wanted if not ("420" in format or "422" in format)]

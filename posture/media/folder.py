@@ -36,7 +36,9 @@ class ImageFolder(Clip):
         model = next(filter(None, map(read_image, self.files)), None)
         if model is None:
             raise InputError(f"no image in {path} can be decoded")
-        super().__init__(path, numbers, Fraction(1), model)
+        self.is_numbered = numbers is not None
+        times = np.arange(len(self.files)) if numbers is None else numbers
+        super().__init__(path, times, Fraction(1), model)
         self.time_base = 1 / ((rate or DEFAULT_RATE) * Fraction(self.step).limit_denominator(1000))
         self._failed: set[int] = set()
         if others:
@@ -63,11 +65,10 @@ class ImageFolder(Clip):
     def broken(self) -> list[tuple[range, bool]]:
         return [(range(index, index + 1), True) for index in sorted(self._failed)]
 
-    def name(self, number: int) -> str | None:
-        """The file name that goes with a number, if the files are numbered."""
+    def name(self, number: int) -> str:
+        """The file name that goes with a number, in a folder that `is_numbered`."""
         parts = _LAST_NUMBER.fullmatch(self.files[0].stem)
-        if parts is None or int(parts[2]) != self.times[0]:
-            return None
+        assert parts
         return f"{parts[1]}{number:0{len(parts[2])}}{parts[3]}{self.files[0].suffix}"
 
 
@@ -80,7 +81,7 @@ def read_image(path: Path) -> av.VideoFrame | None:
         return None
 
 
-def _sequence(folder: Path) -> tuple[list[Path], np.ndarray, list[str]]:
+def _sequence(folder: Path) -> tuple[list[Path], np.ndarray | None, list[str]]:
     """The frames' files, their numbers, and the names of the images that do not belong."""
     images = natsorted(
         (p for p in folder.iterdir() if p.suffix.lower() in CODECS and p.name[0] != "."),
@@ -93,7 +94,7 @@ def _sequence(folder: Path) -> tuple[list[Path], np.ndarray, list[str]]:
     families = {path: (match[1], match[3], path.suffix.lower()) for path, match in parts.items()}
     counts = Counter(families.values()).most_common(2)
     if not counts or counts[0][1] < 2 or len(set(families.values())) > len(images) / 3 + 1:
-        return images, np.arange(len(images)), []
+        return images, None, []
     if len(counts) > 1 and counts[1][1] > counts[0][1] / 2:
         first, second = (f"{before}N{after}{suffix}" for (before, after, suffix), _ in counts)
         raise InputError(f"{folder} holds two sequences, {first} and {second}; move one away")

@@ -32,6 +32,7 @@ class PacketIndex:
     frames : the frame of each packet, or -1 where it is hidden by an edit list or gives none.
     corrupt : the packets that the container knows to be incomplete.
     restarts : what is added to the timestamps after each time that they start over.
+    pictureless : whether some packets give no frame of their own, such as second fields.
     """
 
     times: np.ndarray
@@ -44,6 +45,7 @@ class PacketIndex:
     corrupt: frozenset[int]
     restarts: tuple[int, ...]
     last_duration: int
+    pictureless: bool
 
     def key_before(self, frame: int) -> int:
         """The last keyframe's packet that is shown no later than `frame`."""
@@ -109,6 +111,14 @@ def decoded(stream: VideoStream, packets: Iterator[av.Packet]) -> Iterator[av.Vi
         yield from decoder.decode(None)
 
 
+def new_packet(data: bytes, *, is_keyframe: bool = True) -> av.Packet:
+    """Decoders read past a packet's end, so it needs FFmpeg's own allocation."""
+    packet = av.Packet(len(data))
+    packet.update(data)
+    packet.is_keyframe = is_keyframe
+    return packet
+
+
 def read_index(path: Path, container: InputContainer, stream: VideoStream) -> PacketIndex:
     """Read through the file once, decoding only where its timestamps do not tell the order."""
     rows, keys, hidden, corrupt = array("q"), [], [], []
@@ -128,9 +138,11 @@ def read_index(path: Path, container: InputContainer, stream: VideoStream) -> Pa
         raise InputError(f"{path} holds no frames")
     times, seek_times, positions, sizes = np.array(rows).reshape(-1, 4).T.copy()
     keys = keys or [0]
+    if len(times) > 1 and len(times) - 1 in corrupt:  # the file ends inside it
+        hidden.append(len(times) - 1)
     step = max(1, round(1 / ((stream.guessed_rate or 25) * (stream.time_base or 1))))
     restarts = _join_restarts(times, seek_times, step)
-    if _needs_decoding(container, stream, times):
+    if inferred := _needs_decoding(path, container, stream, times):
         order = _shown_order(path)
         known = np.sort(times[order])
         timed = len(known) > 0 and known[0] > _NO_TIME and bool(np.all(np.diff(known) > 0))
@@ -149,7 +161,7 @@ def read_index(path: Path, container: InputContainer, stream: VideoStream) -> Pa
     frames[order] = np.arange(len(order))
     return PacketIndex(
         times, seek_times, positions, sizes, np.array(keys), order, frames, frozenset(corrupt),
-        restarts, duration,
+        restarts, duration, inferred and len(order) < len(times),
     )  # fmt: skip
 
 
@@ -164,14 +176,16 @@ def _join_restarts(times: np.ndarray, seek_times: np.ndarray, step: int) -> tupl
     return tuple(offsets[1:])
 
 
-def _needs_decoding(container: InputContainer, stream: VideoStream, times: np.ndarray) -> bool:
+def _needs_decoding(
+    path: Path, container: InputContainer, stream: VideoStream, times: np.ndarray
+) -> bool:
     if times.min() < _NO_TIME // 2:
         return True
     if container.format.name in _UNTIMED_FORMATS and stream.codec_context.has_b_frames:
         return True
     # Camcorders put each field of H.264 in a packet of its own.
     interlaced = stream.codec_context.name == "h264" and stream.codec_context.field_order > 1
-    return interlaced and len(_shown_order(Path(container.name[5:]), 24)) <= min(24, len(times)) / 2
+    return interlaced and len(_shown_order(path, 24)) <= min(24, len(times)) / 2
 
 
 def _shown_order(path: Path, most: int | None = None) -> np.ndarray:

@@ -1,16 +1,18 @@
 """Carry a file's sound, subtitles, chapters and tags over to its repair."""
 
 import io
-from collections.abc import Iterator
+import math
+import re
 from fractions import Fraction
 from typing import Any, cast
 
 import av
-import numpy as np
-from av.audio.codeccontext import AudioCodecContext
 from av.audio.stream import AudioStream
 from av.container import InputContainer, OutputContainer
 from av.stream import Stream
+
+from posture.media.index import new_packet
+from posture.media.silence import named_layout, silent_packet
 
 # The transport stream muxer accepts anything, but writes the rest as data that nothing plays.
 _TRANSPORT_CODECS = (
@@ -18,17 +20,18 @@ _TRANSPORT_CODECS = (
     "dvb_subtitle", "dvb_teletext", "hdmv_pgs_subtitle", "h264", "hevc", "mpeg2video", "klv",
     "timed_id3",
 )  # fmt: skip
-_SOUND_ENCODERS = {"webm": "libopus", "avi": "ac3", "mpeg": "mp2", "vob": "ac3"}
-# These packets decode whichever encoder's header the stream has.
-_SILENCE_ENCODERS = {"opus": "libopus", "mp3": "libmp3lame"} | {
-    name: name for name in ("aac", "ac3", "eac3", "mp2", "flac")
-}
+_SOUND_ENCODERS = {"webm": "libopus", "avi": "ac3", "vob": "ac3"}
+_TEXT_CODECS = {"matroska": "subrip", "webm": "webvtt", "mp4": "mov_text", "mov": "mov_text"}
+QUICKTIME = ("mp4", "mov")
 
 Pauses = list[tuple[Fraction, Fraction]]  # start and length, in seconds
 
 
 class Track:
-    """Copies one stream's packets, later by the length of each pause before them."""
+    """Copies one stream's packets, later by the length of each pause before them.
+
+    `restarts` are the seconds to add after each time that the timestamps start over.
+    """
 
     def __init__(
         self, source: Stream, target: Stream, pauses: Pauses, restarts: list[Fraction]
@@ -36,34 +39,39 @@ class Track:
         self.source, self.target = source, target
         target.metadata.update(source.metadata)
         target.disposition = source.disposition
-        self._unit = source.time_base or Fraction(1)
-        self._pauses = [(start / self._unit, length / self._unit) for start, length in pauses]
-        self._restarts = [round(offset / self._unit) for offset in restarts]
-        self._owed = Fraction(0)
+        self._is_sound = source.type == "audio"
+        self._unit = unit = source.time_base or Fraction(1)
+        self._pauses = [(float(start / unit), length / unit) for start, length in pauses]
+        self._restarts = [round(offset / unit) for offset in restarts]
+        self._owed = Fraction(0)  # of the pauses so far, what whole packets could not fill
         self._delay = self._offset = 0
-        self._last: int | None = None
-        self._restart_gap = round(Fraction(1, 2) / self._unit)
+        self._last = -(2**62)
+        self._least_step = 0
 
     def write(self, packet: av.Packet, output: OutputContainer) -> None:
-        time = packet.dts
-        if time is not None and packet.pts is not None:
-            if (
-                self._restarts
-                and self._last is not None
-                and time + self._offset < self._last - self._restart_gap
-            ):
+        given = packet.dts
+        if given is None or packet.pts is None:
+            return self._mux(packet, output)
+        if packet.is_discard and (given > 0 or output.format.name not in QUICKTIME):
+            return None  # trimmed off; only an edit list can hide what comes before the start
+        if not self._least_step:
+            output.start_encoding()  # which settles the target's time base
+            self._least_step = max(1, math.ceil((self.target.time_base or 0) / self._unit))
+        time = given + self._offset
+        if time <= self._last:
+            if self._restarts and (self._last - time) * self._unit > 0.5:
                 self._offset = self._restarts.pop(0)
-            time += self._offset
-            if self._last is not None and time <= self._last and self.source.type == "audio":
-                if self._offset:  # the sound of joined recordings overlaps
-                    return
-                time = self._last + 1
-            self._last = time
-            if self._pauses:
-                self._pause(packet, time, output)
-            if shift := time + self._delay - packet.dts:  # type: ignore[operator]
-                packet.pts, packet.dts = packet.pts + shift, time + self._delay
-        self._mux(packet, output)
+                time = given + self._offset
+            if self._offset and time <= self._last:
+                return None  # the sound of joined recordings overlaps
+        if self._is_sound:
+            time = max(time, self._last + self._least_step)
+        self._last = time
+        if self._pauses:
+            self._pause(packet, time, output)
+        if shift := time + self._delay - given:
+            packet.pts, packet.dts = packet.pts + shift, given + shift
+        return self._mux(packet, output)
 
     def close(self, output: OutputContainer) -> None:
         """Write what is still held back."""
@@ -74,28 +82,28 @@ class Track:
 
     def _pause(self, packet: av.Packet, time: int, output: OutputContainer) -> None:
         duration = packet.duration or 0
-        is_sound = self.source.type == "audio"
-        while self._pauses and time + is_sound * duration / 2 >= self._pauses[0][0]:
+        while self._pauses and time + self._is_sound * duration / 2 >= self._pauses[0][0]:
             self._owed += self._pauses.pop(0)[1]
-            # Many players ignore a hole in the sound's timestamps, so it is filled if it can be.
-            silence = _silence(cast(AudioStream, self.source), self._owed) if is_sound else None
-            if silence is None:
-                self._delay, self._owed = (
-                    self._delay + round(self._owed),
-                    self._owed - round(self._owed),
-                )
-                continue
-            filled = Fraction(0)
-            for filler, length in silence:
-                filler.time_base, filler.duration = self._unit, round(length)
-                filler.pts = filler.dts = time + self._delay + round(filled)
-                self._mux(filler, output)
-                filled += length
-            self._delay, self._owed = self._delay + round(filled), self._owed - round(filled)
+            filled = self._fill(time + self._delay, output) if self._is_sound else None
+            filled = round(self._owed) if filled is None else filled
+            self._delay, self._owed = self._delay + filled, self._owed - filled
         if self.source.type == "subtitle":
-            packet.duration = duration + round(
-                sum(n for at, n in self._pauses if at < time + duration)
-            )
+            inside = (length for start, length in self._pauses if start < time + duration)
+            packet.duration = duration + round(sum(inside))
+
+    def _fill(self, start: int, output: OutputContainer) -> int | None:
+        """Write the silence that is owed, since many players ignore a hole in the timestamps."""
+        sound = cast(AudioStream, self.source)
+        if (silence := silent_packet(sound)) is None:
+            return None
+        length = Fraction(silence[1], sound.rate) / self._unit
+        count = max(0, round(self._owed / length))
+        for number in range(count):
+            packet = new_packet(silence[0])
+            packet.time_base, packet.duration = self._unit, round(length)
+            packet.pts = packet.dts = start + round(number * length)
+            self._mux(packet, output)
+        return round(count * length)
 
 
 class ConvertedSound(Track):
@@ -122,15 +130,14 @@ class ConvertedSubtitles(Track):
         if codec == "mov_text":
             data = data[2 : 2 + int.from_bytes(data[:2])]
         elif codec in ("ass", "ssa"):
-            data = _plain(data.split(b",", 8)[-1], rb"\{[^}]*\}").replace(b"\\N", b"\n")
+            data = re.sub(rb"\{[^}]*\}", b"", data.split(b",", 8)[-1]).replace(b"\\N", b"\n")
         else:
-            data = _plain(data, rb"</?(?:[biu]|font)\b[^>]*>")
+            data = re.sub(rb"</?(?:[biu]|font)\b[^>]*>", b"", data)
         if data:
-            counted = output.format.name in ("mp4", "mov", "ipod", "3gp")
-            text = av.Packet(len(data).to_bytes(2) + data if counted else data)
+            counted = output.format.name in QUICKTIME
+            text = new_packet(len(data).to_bytes(2) + data if counted else data)
             text.time_base, text.duration = packet.time_base, packet.duration
             text.pts = text.dts = packet.pts
-            text.is_keyframe = True
             super()._mux(text, output)
 
 
@@ -151,20 +158,25 @@ def add_track(
         name = _SOUND_ENCODERS.get(container, "aac")
         sound = cast(AudioStream, source)
         rates = av.Codec(name, "w").audio_rates or [sound.rate]
-        layout = sound.layout.name if "channels" not in sound.layout.name else f"{sound.channels}c"
         target = output.add_stream(
-            name, sound.rate if sound.rate in rates else 48000, layout=layout
+            name, sound.rate if sound.rate in rates else 48000, layout=named_layout(sound)
         )
         target.codec_context.bit_rate = min(96_000 * sound.channels, 448_000)
         notes.append(f"{label} is converted to {name.removeprefix('lib')} to fit this container")
         return ConvertedSound(source, target, pauses, restarts)
-    text = {"matroska": "subrip", "webm": "webvtt", "mp4": "mov_text", "mov": "mov_text"}
-    if codec in ("subrip", "ass", "ssa", "mov_text", "webvtt") and container in text:
-        target = output.add_mux_stream(text[container], time_base=source.time_base)
-        notes.append(f"{label} is converted to {text[container]} to fit this container")
+    if codec in ("subrip", "ass", "ssa", "mov_text", "webvtt") and container in _TEXT_CODECS:
+        target = _text_stream(output, _TEXT_CODECS[container])
+        target.time_base = source.time_base
+        notes.append(f"{label} is converted to {_TEXT_CODECS[container]} to fit this container")
         return ConvertedSubtitles(source, target, pauses, restarts)
     notes.append(f"{label} is left out, since it cannot be written to this container")
     return None
+
+
+def _text_stream(output: OutputContainer, codec: str) -> Stream:
+    if codec != "mov_text":
+        return output.add_mux_stream(codec)
+    return output.add_stream(codec)  # its encoder writes the default style into the header
 
 
 def holds(container: str, stream: Stream) -> bool:
@@ -201,51 +213,3 @@ def copy_description(source: InputContainer, output: OutputContainer, pauses: Pa
             earlier = (length for start, length in pauses if 0 < start <= chapter[edge] * unit)
             chapter[edge] += round(sum(earlier) / unit)
     output.set_chapters(chapters)
-
-
-def _plain(text: bytes, markup: bytes) -> bytes:
-    import re
-
-    return re.sub(markup, b"", text)
-
-
-def _silence(stream: AudioStream, length: Fraction) -> Iterator[tuple[av.Packet, Fraction]] | None:
-    """Silent packets in the stream's codec and their lengths, as near to `length` as they get."""
-    codec, unit = codec_name(stream), stream.time_base or Fraction(1)
-    name = codec if codec.startswith("pcm_") else _SILENCE_ENCODERS.get(codec)
-    if name is None or (stream.profile or "").startswith("HE-"):
-        return None
-    try:
-        encoder = cast(AudioCodecContext, av.CodecContext.create(name, "w"))
-        encoder.sample_rate, encoder.layout = stream.rate, stream.layout
-        formats = encoder.codec.audio_formats or []
-        encoder.format = next((f for f in formats if f.name == stream.format.name), formats[0])
-        encoder.bit_rate = stream.bit_rate or 64_000 * stream.channels
-        encoder.open()
-    except (av.FFmpegError, ValueError):
-        return None
-    samples = round(length * unit * stream.rate)
-    size = encoder.frame_size or max(1, samples)
-    frame = av.AudioFrame(encoder.format.name, encoder.layout, size)
-    frame.sample_rate = stream.rate
-    for plane in frame.planes:
-        plane.update(np.full(plane.buffer_size, 128 * ("u8" in frame.format.name), np.uint8).data)
-    data = bytes([packet for _ in range(6) for packet in encoder.encode(frame)][-1])
-    if codec == "aac" and not stream.codec_context.extradata:
-        data = _adts_header(stream, len(data)) + data
-
-    def packets() -> Iterator[tuple[av.Packet, Fraction]]:
-        for _ in range(round(samples / size)):
-            packet = av.Packet(len(data))
-            packet.update(data)
-            packet.is_keyframe = True
-            yield packet, Fraction(size, stream.rate) / unit
-
-    return packets()
-
-
-def _adts_header(stream: AudioStream, size: int) -> bytes:
-    """What precedes each AAC packet in a transport stream."""
-    rate = (av.Codec("aac", "w").audio_rates or []).index(stream.rate)
-    fields = 0xFFF1 << 40 | 1 << 38 | rate << 34 | min(stream.channels, 7) << 30
-    return (fields | (size + 7) << 13 | 0x7FF << 2).to_bytes(7)

@@ -45,6 +45,7 @@ class VideoFile(Clip):
         if model is None:
             raise InputError(f"no frame of {path} can be decoded")
         super().__init__(path, self.index.times[self.index.order], time_base, model)
+        self.last_step = self.index.last_duration or self.last_step
         self._note_early_end(promised)
 
     @property
@@ -119,7 +120,7 @@ class VideoFile(Clip):
         """Timestamps can be absent or repeated, so the decoder gets packet numbers instead."""
         framing = self.framing
         counter = ReferenceCounter(framing) if framing and self.codec == "h264" else None
-        for number, packet in zip(range(start, len(self.index.times)), packets):
+        for number, packet in zip(range(start, self.index.order.max() + 1), packets):
             if counter:
                 if counter.follows_loss(bytes(packet)) and not packet.is_keyframe:
                     self._failed.setdefault(number, False)
@@ -151,7 +152,7 @@ class VideoFile(Clip):
         seconds = float((self.times[-1] - self.times[0]) * self.time_base)
         size = self.path.stat().st_size
         torn = self.container_format == "mpegts" and all(size % unit for unit in (188, 192, 204))
-        last_step = self.index.last_duration * float(self.time_base)
+        last_step = self.last_step * float(self.time_base)
         short = promised > seconds + last_step + max(1.0, 3 / self.rate)
         if torn or short or len(self.index.times) - 1 in self.index.corrupt:
             self.notes.append(

@@ -1,34 +1,35 @@
-"""Write an edit as a video file or a folder of images."""
+"""Write an edit or an array as a video file."""
 
 import os
-import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from fractions import Fraction
-from itertools import chain, count
+from itertools import chain
 from pathlib import Path
 from typing import cast
 
 import av
 import numpy as np
+from av.bitstream import BitStreamFilterContext
 from av.container import InputContainer, OutputContainer
-from av.video.codeccontext import VideoCodecContext
+from av.stream import Stream
 from av.video.stream import VideoStream
 
 from posture.errors import InputError
-from posture.media import colour
+from posture.media import colour, quicktime
 from posture.media.destination import Destination
 from posture.media.edit import Edit
-from posture.media.encode import fresh_encoding, nominal_rate, whole_encoding
-from posture.media.folder import CODECS, ImageFolder
+from posture.media.encode import LOSSLESS_CODECS, fresh_encoding, nominal_rate, whole_encoding
+from posture.media.images import write_images
 from posture.media.index import demuxed, open_video
-from posture.media.splice import Splice, SpliceError
-from posture.media.tracks import Track, add_track, codec_name, copy_description, holds
+from posture.media.splice import Splice
+from posture.media.tracks import QUICKTIME, Track, add_track, codec_name, copy_description, holds
+from posture.media.verify import SpliceError
 from posture.media.video import VideoFile
 
 Advance = Callable[[int], object]  # told how many frames have been written
-_QUICKTIME = ("mp4", "mov")
-_REPORT_EVERY = 64
+_TURNING = (*QUICKTIME, "matroska", "webm")  # containers that can say which way is up
+_REPORT_EVERY = 16
 
 
 def write_video(
@@ -41,13 +42,14 @@ def write_video(
     if first is None:
         raise InputError(f"there are no frames to write to {path}")
     encoding = fresh_encoding(destination.container, first)
-    unit = 1 / Fraction(rate).limit_denominator(1001)
-    with destination.writing() as draft, _create(draft, destination.container, {}) as output:
-        stream = cast(VideoStream, output.add_stream(encoding.name, 1 / unit, time_base=unit))
+    rate = Fraction(rate).limit_denominator(1001)
+    with (
+        destination.writing() as draft,
+        av.open(f"file:{draft}", "w", destination.container) as output,
+    ):
+        stream = cast(VideoStream, output.add_stream(encoding.name, rate, time_base=1 / rate))
         encoding.configure(stream.codec_context, first)
-        for packet in encoding.packets(
-            stream.codec_context, chain([first], pictures), count(), unit
-        ):
+        for packet in encoding.packets(stream.codec_context, chain([first], pictures)):
             packet.stream, packet.duration = stream, 1
             output.mux_one(packet)
 
@@ -63,119 +65,160 @@ def write_edit(
     """Write the edit, changing as little as the format allows. Returns notes for the user."""
     with destination.writing() as draft:
         if destination.is_folder:
-            return _write_images(edit, draft, advance, only_new=only_new)
-        reason = None
-        if isinstance(edit.clip, VideoFile):
-            try:
-                return _Writer(edit, draft, destination.container, advance).splice(lossless)
-            except SpliceError as error:
-                reason = error
-        return _Writer(edit, draft, destination.container, advance).encode(lossless, reason)
+            write_images(edit, draft, advance, only_new=only_new)
+            return []
+        try:
+            notes = _write_file(edit, draft, destination.container, lossless, advance)
+        except (av.ArgumentError, av.InvalidDataError, av.PatchWelcomeError) as error:
+            raise InputError(
+                f"cannot write this video to {destination.path} ({error.strerror}); "
+                "try an .mkv file or a folder"
+            ) from error
+        return notes + _shape_notes(edit, draft)
 
 
-class _Writer:
+def _write_file(
+    edit: Edit, path: Path, container: str, lossless: bool, advance: Advance
+) -> list[str]:
+    because = ""
+    if isinstance(edit.clip, VideoFile):
+        try:
+            with _Writer(edit, path, container, advance) as writer:
+                plan = writer.splice(edit.clip, lossless)
+        except SpliceError as error:
+            because = f", because {error}"
+        else:
+            if plan.overhang:
+                end = int(edit.times[-1] + edit.durations[-1]) * edit.clip.time_base
+                quicktime.end_track_at(path, writer.video_index, end)
+            encoded = sum(len(segment.frames) for segment in plan.segments)
+            if lossless and edit.clip.codec == "h264" and encoded:
+                writer.notes.append("lossless H.264 plays in FFmpeg, but not in every player")
+            return [*writer.notes, f"{encoded} frames encoded, {len(edit.kept) - encoded} copied"]
+    with _Writer(edit, path, container, advance) as writer:
+        codec = writer.encode(lossless)
+    quality = "losslessly" if lossless or codec in LOSSLESS_CODECS else "at high quality"
+    return [*writer.notes, f"encoded the whole video as {codec} {quality}{because}"]
+
+
+def _shape_notes(edit: Edit, written: Path) -> list[str]:
+    shape = edit.clip.pixel_shape if isinstance(edit.clip, VideoFile) else None
+    if not shape or shape == 1:
+        return []
+    container, stream = open_video(written)
+    with container:
+        kept = abs((stream.sample_aspect_ratio or 1) / shape - 1) < 0.01
+    return [] if kept else [f"the pixels' shape, {shape}, could not be kept; .mov can hold it"]
+
+
+class _Writer(ExitStack):
     """One attempt at a video file, with the other tracks copied as the source is read."""
 
     def __init__(self, edit: Edit, path: Path, container: str, advance: Advance) -> None:
-        self._edit, self._path, self._container, self._advance = edit, path, container, advance
-        self._notes: list[str] = []
+        super().__init__()
+        self._edit, self._container, self._advance = edit, container, advance
+        self.notes: list[str] = []
+        self.video_index = 0
         self._tracks: dict[int, Track] = {}
+        self._source: tuple[InputContainer, VideoStream] | None = None
+        clip, options = edit.clip, {}
+        if isinstance(clip, VideoFile):
+            self._source = open_video(clip.path)
+            self.enter_context(self._source[0])
+            if container in QUICKTIME:
+                options = quicktime.muxer_options(self._source[0], clip.path, clip.time_base)
+            elif container == "mpegts":
+                camcorder = clip.path.suffix.lower() in (".mts", ".m2ts")
+                options = {"mpegts_m2ts_mode": str(int(camcorder))}
+                options["mpegts_copyts"] = str(int(clip.container_format == "mpegts"))
+        self._output: OutputContainer = av.open(
+            f"file:{path}", "w", container, container_options=options
+        )
+        self.enter_context(self._output)
 
-    def splice(self, lossless: bool) -> list[str]:
-        video = cast(VideoFile, self._edit.clip)
-        source, template = open_video(video.path)
-        with source:
-            if not holds(self._container, template):
-                raise SpliceError(f"this container cannot hold {video.codec} video")
-            ordered = video.reorder_depth == 0 or "avi" not in (self._container, source.format.name)
-            if not ordered or (self._container == "gif" and self._edit.patches):
-                raise SpliceError(f"{video.codec} video cannot be spliced in this container")
-            can_hide = self._container in _QUICKTIME
-            plan = Splice(self._edit, video, can_hide=can_hide, lossless=lossless)
-            with self._create(source) as output:
+    def splice(self, video: VideoFile, lossless: bool) -> Splice:
+        assert self._source
+        template, container = self._source[1], self._container
+        plan = Splice(self._edit, video, can_hide=container in QUICKTIME, lossless=lossless)
+        if not holds(container, template):
+            raise SpliceError(f"this container cannot take the {video.codec} video as it is")
+        if video.reorder_depth and "avi" in (container, video.container_format):
+            raise SpliceError("AVI cannot tell the order of its frames")
+        if video.orientation.matrix and container not in _TURNING:
+            raise SpliceError("this container cannot tell that the picture is turned")
+        stated_shape = template.codec_context.sample_aspect_ratio or 1
+        stream = self._add_streams(
+            lambda: self._output.add_stream_from_template(template, opaque=True)
+        )
+        reshape = None
+        if (
+            video.framing
+            and (video.pixel_shape or 1) != stated_shape
+            and container not in QUICKTIME
+        ):
+            # The source's container states the pixels' shape; PyAV can put it only in the stream.
+            change = f"{video.codec}_metadata=sample_aspect_ratio={video.pixel_shape}"
+            reshape = BitStreamFilterContext(change, template, stream)
+        context = stream.codec_context
+        context.extradata = plan.header(context.extradata or b"") or None
+        context.framerate = nominal_rate(video)
+        if video.pixel_shape:
+            context.sample_aspect_ratio = video.pixel_shape
+        if container == "mov" and video.model.side_data.get("DOVI_RPU_BUFFER"):
+            self.notes.append("the Dolby Vision label is left out, which only .mp4 and .mkv keep")
+        self._keep_tag(stream)
+        self._copy_and_splice(plan, stream, reshape)
+        return plan
 
-                def add_video() -> VideoStream:
-                    stream = output.add_stream_from_template(template, opaque=True)
-                    stream.codec_context.extradata = plan.extradata or None
-                    stream.codec_context.framerate = nominal_rate(video)
-                    if video.pixel_shape:
-                        stream.codec_context.sample_aspect_ratio = video.pixel_shape
-                    self._keep_tag(stream)
-                    return stream
-
-                stream = self._add_streams(source, template, output, add_video)
-                self._copy_and_splice(plan, source, template, output, stream)
-        encoded = sum(len(segment.frames) for segment in plan.segments)
-        self._notes.append(f"{encoded} frames encoded, {len(self._edit.kept) - encoded} copied")
-        if lossless and video.codec == "h264" and encoded:
-            self._notes.append("lossless H.264 plays in FFmpeg and VLC, but not in every player")
-        return self._notes
-
-    def encode(self, lossless: bool, reason: SpliceError | None) -> list[str]:
-        edit, clip = self._edit, self._edit.clip
-        with ExitStack() as stack:
-            source = template = None
-            if isinstance(clip, VideoFile):
-                source, template = open_video(clip.path)
-                stack.enter_context(source)
-            output = stack.enter_context(self._create(source))
-            accepted = output.supported_codecs
-            encoding = whole_encoding(clip, self._container, accepted, lossless=lossless)
-            turned = self._container not in (*_QUICKTIME, "matroska", "webm")
-            upright = _upright(edit) if turned and clip.orientation.matrix else None
-
-            def add_video() -> VideoStream:
-                stream = cast(VideoStream, output.add_stream(encoding.name, nominal_rate(clip)))
-                encoding.configure_for(stream.codec_context, clip)
-                if upright:
-                    stream.width, stream.height = clip.size
-                else:
-                    stream.set_display_matrix(clip.orientation.matrix)
-                if self._container in ("avi", "vob"):
-                    stream.codec_context.time_base = 1 / nominal_rate(clip)
-                stream.time_base = stream.codec_context.time_base
-                self._keep_tag(stream)
-                return stream
-
-            stream = self._add_streams(source, template, output, add_video)
-            output.start_encoding()
-            pictures = upright or edit.pictures(range(len(edit.kept)))
-            packets = encoding.packets(
-                stream.codec_context, pictures, edit.times.tolist(), clip.time_base
-            )
-            self._interleave(packets, source, output, stream)
-            codec = codec_name(stream)
-        quality = "losslessly" if lossless or codec == "ffv1" else "at high quality"
-        because = f", because {reason}" if reason else ""
-        return [*self._notes, f"encoded the whole video as {codec} {quality}{because}"]
+    def encode(self, lossless: bool) -> str:
+        """Encode every frame; returns the codec's name."""
+        edit, clip, output = self._edit, self._edit.clip, self._output
+        encoding = whole_encoding(clip, self._container, output.supported_codecs, lossless=lossless)
+        stream = self._add_streams(lambda: output.add_stream(encoding.name, nominal_rate(clip)))
+        encoding.configure_for(stream.codec_context, clip)
+        pictures = edit.pictures(range(len(edit.kept)))
+        if self._container in _TURNING:
+            stream.set_display_matrix(clip.orientation.matrix)
+        elif clip.orientation.matrix:
+            stream.width, stream.height = clip.size
+            turned = clip.orientation.upright_picture
+            pictures = map(turned, pictures)
+            encoding.take_colours(stream.codec_context, turned(clip.model))
+        # AVI has no timestamps: it spends an empty frame on each tick that has none.
+        counts_frames = self._container == "avi" and clip.step > 2
+        stream.time_base = stream.codec_context.time_base if counts_frames else clip.time_base
+        self._keep_tag(stream)
+        output.start_encoding()
+        self._interleave(encoding.packets(stream.codec_context, pictures), stream)
+        return codec_name(stream)
 
     def _copy_and_splice(
-        self,
-        plan: Splice,
-        source: InputContainer,
-        template: VideoStream,
-        output: OutputContainer,
-        stream: VideoStream,
+        self, plan: Splice, stream: VideoStream, reshape: BitStreamFilterContext | None
     ) -> None:
+        assert self._source
         starts = {segment.packets.start: segment for segment in plan.segments}
         copied, times, durations = (
             plan.copied.tolist(),
             plan.times.tolist(),
             plan.durations.tolist(),
         )
-        decode_times, video_index, tracks = plan.decode_times, template.index, self._tracks
+        output, tracks, video_index = self._output, self._tracks, self._source[1].index
+        decode_times, restates = plan.decode_times, plan.restates
         fresh: Iterator[av.Packet] = iter(())
         number = written = 0
 
         def put(packet: av.Packet) -> None:
             nonlocal written
+            if reshape:
+                (packet,) = reshape.filter(packet)
+                packet.time_base = plan.video.time_base
             packet.stream, packet.dts = stream, decode_times[written]
             output.mux_one(packet)
             written += 1
             if written % _REPORT_EVERY == 0:
                 self._advance(written)
 
-        for packet in demuxed(source):
+        for packet in demuxed(self._source[0]):
             if packet.stream_index != video_index:
                 if track := tracks.get(packet.stream_index):
                     track.write(packet, output)
@@ -185,101 +228,66 @@ class _Writer:
             if number < len(copied) and copied[number]:
                 for new in fresh:
                     put(new)
-                if plan.restates and packet.is_keyframe:
+                if restates and packet.is_keyframe:
                     packet = plan.restated(number, packet)
                 packet.pts, packet.duration = times[number], durations[number]
                 put(packet)
-            elif (next_new := next(fresh, None)) is not None:  # in step with the other tracks
-                put(next_new)
+            elif (one := next(fresh, None)) is not None:  # in step with the other tracks
+                put(one)
             number += 1
         for new in chain(fresh, *map(plan.encoded, starts.values())):
             put(new)
         for track in tracks.values():
             track.close(output)
 
-    def _interleave(
-        self,
-        packets: Iterator[av.Packet],
-        source: InputContainer | None,
-        output: OutputContainer,
-        stream: VideoStream,
-    ) -> None:
+    def _interleave(self, packets: Iterator[av.Packet], stream: VideoStream) -> None:
         """Write the video's packets, each after the other tracks' packets up to its time."""
-        edit = self._edit
-        others = (p for p in (demuxed(source) if source else ()) if p.stream_index in self._tracks)
+        output, tracks, unit = self._output, self._tracks, stream.time_base or Fraction(1)
+        scale = float(self._edit.clip.time_base / unit)
+        rank = np.arange(len(self._edit.times))
+        times = np.maximum.accumulate(np.rint(self._edit.times * scale).astype(int) - rank) + rank
+        durations = np.maximum(1, np.rint(self._edit.durations * scale)).astype(int)
+        source = demuxed(self._source[0]) if self._source else ()
+        others = (packet for packet in source if packet.stream_index in tracks)
         other = next(others, None)
-        last = getattr(getattr(edit.clip, "index", None), "last_duration", 0) or edit.clip.step
-        durations = np.diff(edit.times, append=edit.times[-1] + round(last))
         for written, packet in enumerate(packets, 1):
-            now = (packet.pts or 0) * packet.time_base
-            while other is not None and (other.dts or 0) * other.time_base <= now:
-                self._tracks[other.stream_index].write(other, output)
+            shown, decoded = packet.pts or 0, packet.dts or 0
+            packet.stream, packet.time_base = stream, unit
+            packet.pts, packet.duration = int(times[shown]), int(durations[shown])
+            packet.dts = int(times[decoded] if decoded >= 0 else times[0] + decoded * durations[0])
+            while other is not None and (other.dts or 0) * other.time_base <= packet.dts * unit:
+                tracks[other.stream_index].write(other, output)
                 other = next(others, None)
-            frame = min(
-                np.searchsorted(edit.times, round(now / edit.clip.time_base)), len(durations) - 1
-            )
-            packet.duration = round(int(durations[frame]) * edit.clip.time_base / packet.time_base)
-            packet.stream = stream
             output.mux_one(packet)
             self._advance(written)
-        for other in chain([other] if other else [], others):
-            self._tracks[other.stream_index].write(other, output)
-        for track in self._tracks.values():
+        for packet in chain([other] if other else [], others):
+            tracks[packet.stream_index].write(packet, output)
+        for track in tracks.values():
             track.close(output)
 
-    def _create(self, source: InputContainer | None) -> OutputContainer:
-        options = {}
-        if self._container == "mpegts":
-            options["mpegts_copyts"] = "1"
-            if self._edit.clip.path.suffix.lower() in (".mts", ".m2ts"):
-                options["mpegts_m2ts_mode"] = "1"
-        if self._container in _QUICKTIME:
-            # The default of 1000 would round the tracks' offsets.
-            scale = str(self._edit.clip.time_base.denominator)
-            options = {"movie_timescale": scale, "video_track_timescale": scale, "strict": "-1"}
-            if source is None or int(scale) < 600:
-                options = {}
-            flags = "+use_metadata_tags" * any(
-                "." in key for key in (source.metadata if source else ())
-            )
-            if source is not None:
-                with self._edit.clip.path.open("rb") as file:
-                    flags += "+faststart" * (b"moov" in file.read(256))
-            if flags:
-                options["movflags"] = flags
-        return _create(self._path, self._container, options)
-
-    def _add_streams(
-        self,
-        source: InputContainer | None,
-        template: VideoStream | None,
-        output: OutputContainer,
-        add_video: Callable[[], VideoStream],
-    ) -> VideoStream:
+    def _add_streams(self, add_video: Callable[[], Stream]) -> VideoStream:
         """All the streams, in the source's order. Returns the video's."""
-        if source is None or template is None:
-            return add_video()
+        if self._source is None:
+            return cast(VideoStream, add_video())
+        (source, template), output = self._source, self._output
         video = cast(VideoFile, self._edit.clip)
         pauses = [(at * video.time_base, n * video.time_base) for at, n in self._edit.pauses]
         restarts = [offset * video.time_base for offset in video.index.restarts]
         copy_description(source, output, pauses)
+        if source.chapters() and self._container not in (*_TURNING, "asf"):
+            self.notes.append("the chapters are left out, since this container cannot hold them")
         for stream in source.streams:
-            # The muxer makes the tracks for chapters and time code anew.
-            remade = (
-                stream.type == "data"
-                and self._container in _QUICKTIME
-                and (
-                    "timecode" in stream.metadata
-                    or (stream.name == "bin_data" and source.chapters())
-                )
-            )
             if stream is template:
                 added = add_video()
                 added.metadata.update(template.metadata)
-                added.disposition = template.disposition
-            elif not remade and (track := add_track(stream, output, pauses, restarts, self._notes)):
+                added.disposition, self.video_index = template.disposition, added.index
+            elif stream.type == "data" and "timecode" in stream.metadata:
+                output.metadata["timecode"] = stream.metadata["timecode"]  # the muxer remakes it
+            elif stream.type == "data" and stream.name == "bin_data" and source.chapters():
+                continue  # the chapters' titles
+            elif track := add_track(stream, output, pauses, restarts, self.notes):
                 self._tracks[stream.index] = track
-        return added
+        return cast(VideoStream, added)
 
     def _keep_tag(self, stream: VideoStream) -> None:
         """Apple's players take HEVC only as hvc1, and editors know ProRes by its tag."""
@@ -287,57 +295,8 @@ class _Writer:
         if not isinstance(clip, VideoFile) or codec_name(stream) != clip.codec:
             return
         same = self._container == clip.container_format == "avi" or (
-            self._container in _QUICKTIME and clip.container_format.startswith("mov")
+            self._container in QUICKTIME and clip.container_format.startswith("mov")
             and clip.codec in ("hevc", "prores", "dnxhd", "rawvideo", "dvvideo")
         )  # fmt: skip
         if same and len(clip.tag) == 4 and clip.tag.isprintable():
             stream.codec_context.codec_tag = clip.tag
-
-
-def _create(path: Path, container: str, options: dict[str, str]) -> OutputContainer:
-    return av.open(f"file:{path}", "w", container, container_options=options)
-
-
-def _upright(edit: Edit) -> Iterator[av.VideoFrame]:
-    for picture in edit.pictures(range(len(edit.kept))):
-        yield colour.from_rgb(edit.clip.orientation.upright(colour.to_rgb(picture)))
-
-
-def _write_images(edit: Edit, folder: Path, advance: Advance, *, only_new: bool) -> list[str]:
-    """A folder's untouched images are copied under their names; a video's frames become PNG."""
-    clip = edit.clip
-    digits = max(6, len(str(len(edit.kept))))
-    names = [f"{frame:0{digits}}.png" for frame in range(len(edit.kept))]
-    if isinstance(clip, ImageFolder):
-        for frame, (kept, time) in enumerate(zip(edit.kept.tolist(), edit.times.tolist())):
-            at = min(int(np.searchsorted(clip.times, time)), len(clip) - 1)
-            own = clip.files[at].name if clip.times[at] == time and not edit.pauses else None
-            names[frame] = own or clip.name(time) or f"{frame:0{digits}}{clip.files[0].suffix}"
-            if kept >= 0 and not only_new:
-                shutil.copyfile(clip.files[kept], folder / names[frame])
-    everything = not (only_new or isinstance(clip, ImageFolder))
-    for frames in [range(len(names))] if everything else [patch.frames for patch in edit.patches]:
-        for frame, picture in zip(frames, edit.pictures(frames), strict=True):
-            if clip.orientation.matrix or not isinstance(clip, ImageFolder):
-                picture = colour.from_rgb(clip.orientation.upright(colour.to_rgb(picture)))
-            (folder / names[frame]).write_bytes(_image_data(picture, Path(names[frame]).suffix))
-            advance(frame + 1)
-    return []
-
-
-def _image_data(picture: av.VideoFrame, suffix: str) -> bytes:
-    name = CODECS[suffix.lower()].replace("webp", "libwebp")
-    encoder = cast(VideoCodecContext, av.CodecContext.create(name, "w"))
-    formats = [format.name for format in encoder.codec.video_formats or ()]
-    deep = ["rgb48be", "rgb48le"] * (colour.bit_depth(picture) > 8)
-    wanted = [picture.format.name, *deep, "rgb24", "bgr24", "bgra", "yuvj444p", *formats]
-    encoder.width, encoder.height = picture.width, picture.height
-    encoder.pix_fmt = next(format for format in wanted if format in formats)
-    encoder.time_base = Fraction(1)
-    encoder.options = {
-        "png": {"compression_level": "2", "pred": "up"},
-        "mjpeg": {"qmin": "1", "qmax": "1"},
-        "libwebp": {"lossless": "1"},
-    }.get(name, {})
-    picture.pts, picture.time_base = 0, encoder.time_base
-    return b"".join(map(bytes, encoder.encode(picture) + encoder.encode(None)))

@@ -86,13 +86,14 @@ def field_order(source: FrameSource, gap: range, unusable: np.ndarray) -> int | 
     """
     starts = np.flatnonzero(~unusable[:-1] & ~unusable[1:])
     nearest = starts[np.argsort(np.abs(starts - (gap.start + gap.stop - 2) / 2))[:_SAMPLED_PAIRS]]
-    own, *crossed = combing = np.zeros((3, 1))
+    combing = np.zeros(3)
     for start in np.sort(nearest).tolist():
         now, then = source.frame(start), source.frame(start + 1)
         moving = _moving(now, then)
-        for total, (top, bottom) in zip(combing, ((now, now), (then, now), (now, then))):
+        for way, (top, bottom) in enumerate([(now, now), (then, now), (now, then)]):
             misfit = cv2.absdiff(_between_rows(top), bottom)[1::2, :, 1]
-            total += misfit[moving[1::2]].sum()
+            combing[way] += misfit[moving[1::2]].sum()
+    own, *crossed = combing
     if own <= 0.7 * min(crossed) or max(crossed) <= 1.1 * min(crossed):
         return None
     return int(crossed[1] < crossed[0])

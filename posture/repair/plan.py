@@ -209,7 +209,7 @@ class Plan:
         window = timeline.frames_in(slots)
         if self._clip is not None:
             self._clip.focus = timeline.frames_in(range(gap.start, len(timeline))).start
-            surveys = [self._whole or self._survey(window)]
+            surveys = [self._whole or self._survey(window)] if window else []
         else:  # the frames that an array lacks may hold anything
             surveys = [self._survey(window[r.start : r.stop]) for r in runs(~self.chosen[window])]
         damaged, repeats = np.zeros((2, len(timeline)), bool)
@@ -244,14 +244,14 @@ class Plan:
     def _survey(self, frames: range, stage: str | None = None) -> Survey:
         size = survey_size(self._source.size)
         if self._clip is not None:
-            lumas = self._clip.small_lumas(frames, size, keep=stage is None)
+            images = self._clip.small_yuvs(frames, size, keep=stage is None)
         else:
-            lumas = (
-                cv2.cvtColor(self._source.thumbnail(i, size), cv2.COLOR_RGB2GRAY) for i in frames
+            images = (
+                cv2.cvtColor(self._source.thumbnail(i, size), cv2.COLOR_RGB2YCrCb) for i in frames
             )
         if stage is not None:
-            lumas = _reported(lumas, partial(self._observer.progress, stage, total=len(frames)))
-        return survey(frames, lumas, self.timeline.rate)
+            images = _reported(images, partial(self._observer.progress, stage, total=len(frames)))
+        return survey(frames, images, self.timeline.rate)
 
 
 def check_method(method: str) -> None:

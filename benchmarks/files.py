@@ -1,0 +1,238 @@
+"""Measure the handling of files: finding damage, long videos, 4K memory, and splice quality.
+
+The `length` and `playback` parts need the ffmpeg program, and `playback` Chromium too.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from fractions import Fraction
+from itertools import islice
+from pathlib import Path
+
+import av
+import cv2
+import numpy as np
+
+from posture.example import walking_clip
+from posture.inpaint import inpaint_video
+from posture.media import open_clip, write_video
+
+VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv", ".avi", ".webm", ".ts", ".gif")
+FAULTS = (
+    "none",
+    "frozen",
+    "black",
+    "half pink",
+    "green strip",
+    "block",
+    "noise",
+    "hole",
+    "lost packets",
+)
+GOP = 25
+
+
+def videos(folder):
+    return sorted(path for path in folder.rglob("*") if path.suffix.lower() in VIDEO_SUFFIXES)
+
+
+def first_frames(path, count=110, width=640):
+    clip = open_clip(path)
+    scale = min(1, width / clip.size[0])
+    size = tuple(2 * round(side * scale / 2) for side in clip.size)
+    return np.array([clip.thumbnail(index, size) for index in range(min(count, len(clip)))])
+
+
+def write_faulty(path, frames, fault, gap, rng):
+    """Encode `frames` with a fault at `gap`. Returns the frames that it spoils."""
+    frames, (height, width) = frames.copy(), frames.shape[1:3]
+    part = frames[gap.start : gap.stop]
+    if fault == "frozen":
+        part[:] = frames[gap.start - 1]
+    elif fault == "black":
+        part[:] = 0
+    elif fault == "half pink":
+        part[:, height // 2 :] = (255, 0, 255)
+    elif fault == "green strip":
+        for frame in part:
+            frame[round(height * rng.uniform(0.5, 0.85)) :] = (0, 135, 0)
+    elif fault == "block":
+        part[:, height // 3 : 2 * height // 3, width // 4 : width // 2] = 0
+    elif fault == "noise":
+        part[:] = rng.integers(0, 256, part.shape, np.uint8)
+    quality = "36" if fault == "none" else "26"  # coarse coding must raise no alarm either
+    options = {"preset": "veryfast", "crf": quality, "x264-params": f"keyint={GOP}:scenecut=0"}
+    with av.open(path, "w") as output:
+        stream = output.add_stream("libx264", 25, options, width=width, height=height)
+        packets = []
+        for number, image in enumerate(frames):
+            if fault != "hole" or number not in gap:
+                picture = av.VideoFrame.from_ndarray(image, "rgb24")
+                picture.pts, picture.time_base = number, Fraction(1, 25)
+                packets += stream.encode(picture)
+        packets += stream.encode(None)
+        if fault == "lost packets":
+            # A packet that is shown later than all before it is a reference picture.
+            key = gap.start // GOP * GOP
+            lost = next(
+                n for n in range(key + 3, key + GOP) if packets[n].pts > packets[n - 1].pts
+                and packets[n].pts == max(packet.pts for packet in packets[: n + 1])
+            )  # fmt: skip
+            gap = range(min(packet.pts for packet in packets[lost:]), key + GOP)
+            del packets[lost]
+        output.mux(packets)
+    return gap
+
+
+def detection(options, scratch):
+    """False alarms on the footage as it is, then faults made in each clip."""
+    sources = videos(options.footage)
+    for path in sources:
+        report = inpaint_video(path, dry_run=True)
+        if report.gaps or report.doubtful:
+            print(f"{path.name}: repairs [{report.missing}], doubts [{report.uncertain}]")
+    print(f"searched {len(sources)} undamaged clips; those not listed raised nothing")
+    rng, tally = np.random.default_rng(options.seed), Counter()
+    for path in sources:
+        frames = first_frames(path)
+        shows_something = len(frames) >= 40 and frames.std() > 10
+        for fault in FAULTS if shows_something else ():
+            length = int(rng.choice([1, 2, 5, 11]))
+            start = int(rng.integers(6, min(len(frames) // GOP * GOP, len(frames) - length - 6)))
+            made = scratch / "faulty.ts"
+            gap = write_faulty(made, frames, fault, range(start, start + length), rng)
+            report = inpaint_video(made, dry_run=True)
+            right = [found.frames for found in report] == [gap] * (fault != "none")
+            tally[fault, right] += 1
+            if not right:
+                print(
+                    f"  {path.name}, {fault} at {gap[0]}-{gap[-1]}: "
+                    f"repairs [{report.missing}], doubts [{report.uncertain}]"
+                )
+    for fault in FAULTS:
+        total = tally[fault, True] + tally[fault, False]
+        print(f"{fault:13}{tally[fault, True]} of {total} right to the frame")
+
+
+def measured(*command):
+    """Wall-clock seconds, processor seconds and peak megabytes of a command: the best of three."""
+    results = []
+    for _ in range(3):
+        start = time.perf_counter()
+        process = subprocess.Popen([str(part) for part in command], stdout=subprocess.DEVNULL)
+        _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            raise SystemExit(f"{command} failed")
+        seconds = time.perf_counter() - start
+        results.append((seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024))
+    return np.min(results, axis=0)
+
+
+def repair(video, *arguments):
+    return measured(sys.executable, "-m", "posture.inpaint", video, *arguments)
+
+
+def ffmpeg(*arguments):
+    return ["ffmpeg", "-v", "error", "-y", *map(str, arguments)]
+
+
+def length(options, scratch):
+    """Four seconds against twenty minutes of the same."""
+    short, long, output = (scratch / f"{name}.mp4" for name in ("short", "long", "output"))
+    write_video(long, walking_clip(100, (640, 352), noise=2), 25)
+    coding = ("-preset", "veryfast", "-crf", 18, "-g", GOP, "-sc_threshold", 0)
+    subprocess.run(ffmpeg("-i", long, "-f", "lavfi", "-i", "sine=d=4", *coding, short), check=True)
+    subprocess.run(ffmpeg("-stream_loop", 299, "-i", short, "-c", "copy", long), check=True)
+    arguments = ("--missing", "50-60", "-o", output, "--overwrite")
+    brief, full = repair(short, *arguments), repair(long, *arguments)
+    copy = measured(*ffmpeg("-i", long, "-c", "copy", output))
+    print(f"memory, long / short: {full[2] / brief[2]:.2f} (target 1.5)")
+    ratio = full / (brief + 2 * copy)
+    print(f"time, long / (short + 2 copies): {ratio[0]:.2f}, processor {ratio[1]:.2f} (target 1)")
+    search = repair(long, "--dry-run")
+    decode = measured(*ffmpeg("-i", long, "-an", "-f", "null", "-"))
+    ratio = search / decode
+    print(f"search / plain decode: {ratio[0]:.2f}, processor {ratio[1]:.2f} (target 1.5)")
+    print(f"memory of the search / short repair: {search[2] / brief[2]:.2f}")
+
+
+def large(options, scratch):
+    """The memory for 11 frames of 4K."""
+    video = scratch / "4k.mp4"
+    write_video(video, (cv2.resize(f, (3840, 2160)) for f in walking_clip(100, (960, 540))), 25)
+    peak = repair(video, "--missing", "45-55", "--overwrite")[2]
+    print(f"11 frames of 4K: {peak:.0f} MB (target 2000)")
+
+
+def repaired_clips(options, scratch):
+    for path in videos(options.footage):
+        clip = open_clip(path)
+        if len(clip) >= 30:
+            output = scratch / f"repaired{path.suffix}"
+            report = inpaint_video(path, output, "15-17", method="flow", overwrite=True)
+            yield path, output, report
+
+
+def quality(options, scratch):
+    """How far the frames that are encoded again, but not repaired, move."""
+    for path, output, report in repaired_clips(options, scratch):
+        before, after = open_clip(path), open_clip(output)
+        pairs = islice(zip(before.pictures(), after.pictures()), 18, 60)
+        lumas = ([picture.to_ndarray(format="gray") for picture in pair] for pair in pairs)
+        scores = [score for score in (cv2.PSNR(*pair) for pair in lumas) if score < 100] or [np.inf]
+        size = output.stat().st_size / path.stat().st_size
+        print(f"{path.name:32}{np.mean(scores):5.1f} dB, {size:.2f} x the size; {report.notes[-1]}")
+
+
+PLAYER = """<video muted src="repaired.mp4"></video><script>
+const video = document.querySelector("video");
+video.onerror = () => { console.log("RESULT error " + video.error.message); window.close(); };
+video.onended = () => {
+  console.log("RESULT " + video.getVideoPlaybackQuality().totalVideoFrames); window.close();
+};
+video.play();
+</script>"""
+
+
+def playback(options, scratch):
+    """Whether spliced H.264 in MP4 decodes in ffmpeg without a warning, and plays in Chromium."""
+    (scratch / "player.html").write_text(PLAYER)
+    for path, output, _ in repaired_clips(options, scratch):
+        clip = open_clip(output)
+        if output.suffix != ".mp4" or clip.codec != "h264" or len(clip) > 20 * clip.rate:
+            continue
+        command = ["ffmpeg", "-v", "warning", "-i", output, "-f", "null", "-"]
+        warnings = subprocess.run(command, capture_output=True, text=True).stderr.count("\n")
+        browser = subprocess.Popen(
+            ["chromium", "--headless", "--no-sandbox", "--enable-logging=stderr",
+             "--disable-background-networking", "--autoplay-policy=no-user-gesture-required",
+             f"--user-data-dir={scratch / 'profile'}", (scratch / "player.html").as_uri()],
+            stderr=subprocess.PIPE, text=True,
+        )  # fmt: skip
+        line = next((line for line in browser.stderr if "RESULT" in line), 'RESULT none"')
+        browser.terminate()
+        browser.wait()
+        played = line.split("RESULT ")[1].split('"')[0]
+        print(f"{path.name:32}{warnings} warnings; Chromium played {played} of {len(clip)} frames")
+
+
+def main():
+    parts = {part.__name__: part for part in (detection, length, large, quality, playback)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("footage", nargs="?", type=Path, help="a folder of undamaged videos")
+    parser.add_argument("--seed", type=int, default=0, help="places the made faults")
+    options = parser.parse_args()
+    if options.footage is None and options.part not in ("length", "large"):
+        parser.error(f"{options.part} needs a folder of footage")
+    with tempfile.TemporaryDirectory() as scratch:
+        parts[options.part](options, Path(scratch))
+
+
+if __name__ == "__main__":
+    main()

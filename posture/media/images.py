@@ -1,0 +1,66 @@
+"""Write an edit as a folder of images."""
+
+import shutil
+from collections.abc import Callable
+from fractions import Fraction
+from pathlib import Path
+from typing import cast
+
+import av
+import numpy as np
+from av.video.codeccontext import VideoCodecContext
+
+from posture.media import colour
+from posture.media.edit import Edit
+from posture.media.folder import CODECS, ImageFolder
+
+
+def write_images(
+    edit: Edit, folder: Path, advance: Callable[[int], object], *, only_new: bool
+) -> None:
+    """A folder's untouched images are copied under their names; a video's frames become PNG."""
+    clip, names = edit.clip, _names(edit)
+    is_folder = isinstance(clip, ImageFolder)
+    if isinstance(clip, ImageFolder) and not only_new:
+        for frame in np.flatnonzero(edit.kept >= 0):
+            shutil.copyfile(clip.files[edit.kept[frame]], folder / names[frame])
+    new = [patch.frames for patch in edit.patches]
+    for frames in new if only_new or is_folder else [range(len(names))]:
+        for frame, picture in zip(frames, edit.pictures(frames), strict=True):
+            if clip.orientation.matrix or not is_folder:
+                picture = clip.orientation.upright_picture(picture)
+            (folder / names[frame]).write_bytes(_image_data(picture, Path(names[frame]).suffix))
+            advance(frame + 1)
+
+
+def _names(edit: Edit) -> list[str]:
+    clip, count = edit.clip, len(edit.kept)
+    stems = [f"{frame:06}" for frame in range(count)]
+    if not isinstance(clip, ImageFolder):
+        return [f"{stem}.png" for stem in stems]
+    places = np.minimum(np.searchsorted(clip.times, edit.times), len(clip) - 1)
+    files = [clip.files[place] for place in np.where(edit.kept >= 0, edit.kept, places)]
+    if not clip.is_numbered and edit.pauses:
+        return [stem + file.suffix for stem, file in zip(stems, files)]
+    return [
+        file.name if clip.times[place] == time and not edit.pauses else clip.name(time)
+        for file, place, time in zip(files, places, edit.times.tolist())
+    ]
+
+
+def _image_data(picture: av.VideoFrame, suffix: str) -> bytes:
+    name = CODECS[suffix.lower()].replace("webp", "libwebp")
+    encoder = cast(VideoCodecContext, av.CodecContext.create(name, "w"))
+    formats = [format.name for format in encoder.codec.video_formats or ()]
+    deep = ["rgb48be", "rgb48le"] * (colour.bit_depth(picture) > 8)
+    wanted = [picture.format.name, *deep, "rgb24", "bgr24", "bgra", "yuvj444p", *formats]
+    encoder.width, encoder.height = picture.width, picture.height
+    encoder.pix_fmt = next(format for format in wanted if format in formats)
+    encoder.time_base = Fraction(1)
+    encoder.options = {
+        "png": {"compression_level": "2", "pred": "up"},
+        "mjpeg": {"qmin": "1", "qmax": "1"},
+        "libwebp": {"lossless": "1"},
+    }.get(name, {})
+    picture.pts, picture.time_base = 0, encoder.time_base
+    return b"".join(map(bytes, encoder.encode(picture) + encoder.encode(None)))

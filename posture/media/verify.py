@@ -1,0 +1,142 @@
+"""Decode across a splice, to make sure that it plays."""
+
+import zlib
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
+from typing import TYPE_CHECKING
+
+import av
+import numpy as np
+
+from posture.media import colour
+from posture.media.index import new_packet, open_video
+
+if TYPE_CHECKING:
+    from posture.media.splice import Segment, Splice
+
+_CHECKED_FRAMES = 4  # copied frames compared on each side of a splice
+_SKETCH_PIXELS = 4096
+_SKETCH_TOLERANCE = 3  # mean levels; sound coding stays near 1
+_BACKLOG = 64  # packets that may wait to be checked
+
+
+class SpliceError(Exception):
+    """The video cannot be spliced; the message says why."""
+
+
+class Check:
+    """Decodes across one segment, on a thread of its own while the segment is being made.
+
+    Every frame must come, in order. Copied frames must decode bit for bit as before, and the
+    others must show what the encoder was given.
+    """
+
+    def __init__(self, splice: "Splice", segment: "Segment") -> None:
+        self._splice, self._segment = splice, segment
+        self._place = f"the splice at frames {segment.frames[0]}-{segment.frames[-1]}"
+        self._container, stream = open_video(splice.video.path)
+        self._decoder = stream.codec_context
+        self._decoder.extradata = splice.header(splice.video.extradata) or None
+        self._awaited: dict[int, np.ndarray | int | None] = {}  # a sketch, a checksum or a copy
+        self._copies: dict[int, int] = {}
+        self._latest = -1
+        self._thread = ThreadPoolExecutor(1)
+        self._jobs: list[Future[None]] = []
+        keys, start = splice.video.index.keys, segment.packets.start
+        if start > keys[0]:
+            key = int(keys[np.searchsorted(keys, start) - 1])
+            self._jobs.append(self._thread.submit(self._decode_copies, key, start))
+
+    def __enter__(self) -> "Check":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._thread.shutdown(cancel_futures=True)
+        self._container.close()
+
+    def expect(self, frame: int, picture: av.VideoFrame, *, exact: bool) -> None:
+        self._awaited[frame] = _checksum(picture) if exact else _sketch(picture)
+
+    def feed(self, frame: int, data: bytes) -> None:
+        self._jobs.append(self._thread.submit(self._decode, frame, data))
+        self._wait(leaving=_BACKLOG)
+
+    def finish(self) -> None:
+        splice, stop = self._splice, self._segment.packets.stop
+        if stop < len(splice.copied) and splice.copied[stop]:
+            count = len(self._segment.leading) + 2 * _CHECKED_FRAMES
+            self._jobs.append(self._thread.submit(self._decode_copies, stop, stop + count))
+        self._jobs.append(self._thread.submit(self._decode, 0, None))
+        self._wait(leaving=0)
+        if self._awaited:
+            raise SpliceError(f"{self._place} loses frame {min(self._awaited)}")
+        # Those after the splice first: the source's decoder stands there.
+        for frame in sorted(self._copies, key=lambda frame: frame < self._segment.frames.start):
+            kept = int(splice.edit.kept[frame])
+            if self._copies[frame] != _checksum(splice.video.picture(kept, keep=False)):
+                raise SpliceError(f"{self._place} changes frame {frame}")
+
+    def _wait(self, *, leaving: int) -> None:
+        try:
+            while len(self._jobs) > leaving:
+                self._jobs.pop(0).result()
+        except av.FFmpegError as error:
+            raise SpliceError(f"{self._place} does not decode") from error
+
+    def _decode_copies(self, start: int, stop: int) -> None:
+        splice, segment = self._splice, self._segment
+        follows = start >= segment.packets.stop
+        for number, packet in enumerate(islice(splice.video.packets(start), stop - start), start):
+            if not splice.copied[number]:
+                if follows and number not in segment.leading:
+                    return
+                continue
+            if splice.restates and packet.is_keyframe:
+                packet = splice.restated(number, packet)
+            frame = splice.output_frame(number)
+            near = 0 <= frame < segment.frames.stop + _CHECKED_FRAMES
+            leading = splice.times[number] < splice.times[start]
+            if near and not leading and frame >= segment.frames.start - _CHECKED_FRAMES:
+                self._awaited[frame] = None
+            try:
+                self._decode(frame, bytes(packet))
+            except av.InvalidDataError:  # old damage is no fault of the splice
+                if follows:
+                    raise
+
+    def _decode(self, frame: int, data: bytes | None) -> None:
+        packet = None
+        if data is not None:
+            packet = new_packet(data)
+            packet.pts = frame
+        for picture in self._decoder.decode(packet):
+            if picture.pts is not None and picture.pts in self._awaited:
+                self._compare(picture.pts, picture)
+
+    def _compare(self, frame: int, picture: av.VideoFrame) -> None:
+        wanted, right = self._awaited.pop(frame), frame > self._latest
+        self._latest = frame
+        if wanted is None:
+            self._copies[frame] = _checksum(picture)
+        elif isinstance(wanted, int):
+            right &= _checksum(picture) == wanted
+        else:
+            sketch = _sketch(picture)
+            right &= sketch.shape == wanted.shape
+            right = right and np.abs(sketch.astype(int) - wanted).mean() <= _SKETCH_TOLERANCE
+        if not right:
+            raise SpliceError(f"{self._place} changes frame {frame}")
+
+
+def _sketch(picture: av.VideoFrame) -> np.ndarray:
+    """A small copy, which sound coding leaves nearly unchanged."""
+    shrink = max(2.0, (picture.width * picture.height / _SKETCH_PIXELS) ** 0.5)
+    size = (max(1, round(picture.width / shrink)), max(1, round(picture.height / shrink)))
+    return colour.thumbnail(picture, size)
+
+
+def _checksum(picture: av.VideoFrame) -> int:
+    checksum, planar = 0, colour.is_planar_yuv(picture)
+    for plane in colour.planes(picture) if planar else [colour.to_rgb(picture)]:
+        checksum = zlib.crc32(np.ascontiguousarray(plane).data, checksum)
+    return checksum
