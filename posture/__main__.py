@@ -8,6 +8,7 @@ from posture import cli
 
 COMMANDS = {
     "inpaint": "restore the lost frames of a video",
+    "track": "find the movers of a video, with their ids, boxes and masks",
     "example": "write a generated clip to try the commands on",
 }
 

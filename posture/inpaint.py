@@ -63,10 +63,10 @@ def restore_frames(
     timeline = Timeline(np.arange(len(frames)), 1, 1 / rate)
     plan = Plan(ArraySource(frames, rate), timeline, Observer())
     gaps = plan.choose(missing)
-    allowed = plan.donor_mask(donors)
+    plan.borrow_from(donors)
     result = frames.copy()
     for gap in gaps:
-        for index, image in zip(gap, plan.draw(gap, method, allowed), strict=True):
+        for index, image in zip(gap, plan.draw(gap, method), strict=True):
             result[index] = image
     return result, plan.report()
 
@@ -113,12 +113,12 @@ def inpaint_video(
     try:
         plan = Plan.for_clip(clip, add, observer)
         gaps = plan.choose(() if missing is None and add else missing)
-        allowed = plan.donor_mask(donors)
+        plan.borrow_from(donors)
         if dry_run or not (gaps or (output is not None and not only_repaired)):
             return plan.report()
         if gaps:
             plan.surroundings(gaps[0])
-        edit = plan.edit(clip, partial(plan.draw, method=method, donors=allowed))
+        edit = plan.edit(clip, partial(plan.draw, method=method))
         advance = partial(observer.progress, "Writing", total=len(edit.kept))
         notes = media.write_edit(
             edit, destination, lossless=lossless, only_new=only_repaired, advance=advance

@@ -149,9 +149,8 @@ class Timeline:
     def seconds(self, slots: range) -> tuple[float, float]:
         """When the first and the last slot are shown, from the clip's start."""
         start = self._seconds[np.searchsorted(self._plain_slots, slots.start)]
-        return float(start), float(
-            start + (self.times[slots[-1]] - self.times[slots[0]]) * self._unit
-        )
+        length = (self.times[slots[-1]] - self.times[slots[0]]) * self._unit
+        return round(float(start), 6), round(float(start + length), 6)
 
     def spelling(self, slots: range) -> str:
         """Text that `locate` reads as these slots: numbers where they are unambiguous."""
@@ -210,9 +209,9 @@ def find_holes(times: np.ndarray, *, exact: bool = False) -> tuple[Hole, ...]:
         nearby = np.searchsorted(bursts, [at - _PATTERN_REACH, at + _PATTERN_REACH])
         if len(regular) < 0.6 * around.size and len(regular) < _NEIGHBOURS:
             continue
-        if np.diff(nearby)[0] >= _PATTERN_HOLES or _is_periodic(bursts[slice(*nearby)]):
-            continue
         ratio = steps[at] / regular.mean()
+        if np.diff(nearby)[0] >= _PATTERN_HOLES or (ratio < 2.5 and _is_periodic(bursts, at)):
+            continue
         # Encoders stumble as they start, and a file trimmed by copying loses its last B-frames.
         inside = 2 <= at < len(steps) - 3
         sure = inside and len(regular) >= 0.7 * around.size
@@ -220,5 +219,8 @@ def find_holes(times: np.ndarray, *, exact: bool = False) -> tuple[Hole, ...]:
     return tuple(holes)
 
 
-def _is_periodic(places: np.ndarray) -> bool:
-    return len(places) >= 4 and np.ptp(np.diff(places)) <= 1
+def _is_periodic(places: np.ndarray, at: int) -> bool:
+    """Whether the four places nearest to `at` are evenly spaced, as after a change of rate."""
+    middle = int(np.searchsorted(places, at))
+    first = max(0, min(middle - 2, len(places) - 4))
+    return len(places) >= 4 and bool(np.ptp(np.diff(places[first : first + 4])) <= 1)

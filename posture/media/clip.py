@@ -13,6 +13,7 @@ from posture.media import colour
 
 MAX_SIDE = 8192
 CACHE_BYTES = 400_000_000
+_KEPT_ON_THE_WAY = 16  # frames before the one asked for
 
 
 class Clip(ABC):
@@ -100,7 +101,7 @@ class Clip(ABC):
             self._cursor = self.pictures(start)
         for number in range(start, index + 1):
             picture = next(self._cursor)
-            if keep:
+            if keep and index - number < _KEPT_ON_THE_WAY:
                 self._remember(number, picture)
         self._next = index + 1
         return picture

@@ -6,7 +6,6 @@ shift full-range chroma, so planar YUV goes through the exact matrix here.
 
 import re
 from dataclasses import dataclass
-from fractions import Fraction
 
 import av
 import cv2
@@ -139,6 +138,7 @@ class Painter:
         self._model = model
         self._losses = []
         if is_planar_yuv(model):
+            self._copier = _copier(model)
             for true, returned in zip(planes(model), _to_planes(to_rgb(model), model)):
                 at = np.flatnonzero(true != returned)
                 self._losses.append((at, returned.flat[at].astype(np.int32), true.flat[at]))
@@ -147,7 +147,8 @@ class Painter:
         model = self._model
         if not is_planar_yuv(model):
             return self._packed(image)
-        picture = filtered(model, "copy")  # the only way to set the field flags
+        self._copier.vpush(model)
+        picture = self._copier.vpull()
         tolerance = 2 << (bit_depth(model) - 8)
         for plane, values, loss in zip(planes(picture), _to_planes(image, model), self._losses):
             at, returned, true = loss
@@ -173,19 +174,17 @@ class Painter:
         )
 
 
-def filtered(picture: av.VideoFrame, name: str, arguments: str | None = None) -> av.VideoFrame:
-    """The picture after one FFmpeg filter."""
+def _copier(model: av.VideoFrame) -> av.filter.Graph:
+    """A filter that copies pictures, which is PyAV's only way to set their field flags."""
     graph = av.filter.Graph()
+    graph.threads = 1
     source = graph.add(
         "buffer",
-        f"video_size={picture.width}x{picture.height}:pix_fmt={picture.format.name}:time_base=1:"
-        f"colorspace={picture.colorspace}:range={picture.color_range}",
+        f"video_size={model.width}x{model.height}:pix_fmt={model.format.name}:time_base=1:"
+        f"colorspace={model.colorspace}:range={model.color_range}",
     )
-    graph.link_nodes(source, graph.add(name, arguments), graph.add("buffersink")).configure()
-    graph.vpush(picture)
-    result = graph.vpull()
-    result.time_base = Fraction(1)
-    return result
+    graph.link_nodes(source, graph.add("copy"), graph.add("buffersink")).configure()
+    return graph
 
 
 def _yuv_to_rgb(picture: av.VideoFrame, white: int) -> np.ndarray:
@@ -211,13 +210,13 @@ def _to_planes(image: np.ndarray, model: av.VideoFrame) -> list[np.ndarray]:
     """Y, U and V of an RGB image, in the model's format."""
     forward = _yuv_to_rgb(model, np.iinfo(image.dtype).max)
     back = np.linalg.inv(np.vstack([forward, [0, 0, 0, 1]]))
-    values = image.astype(np.float32)
-    luma = cv2.transform(values, back[:1])
-    pooled = _pooled(values, model)
-    depth = bit_depth(model)
-    result = [luma, cv2.transform(pooled, back[1:2]), cv2.transform(pooled, back[2:3])]
+    pooled, depth = _pooled(image, model), bit_depth(model)
     dtype = np.uint8 if depth == 8 else np.uint16
-    return [np.rint(plane.clip(0, 2**depth - 1, out=plane)).astype(dtype) for plane in result]
+    sources = [
+        source.astype(np.result_type(source, dtype), copy=False) for source in (image, pooled)
+    ]
+    result = [cv2.transform(sources[row > 0], back[row : row + 1]) for row in range(3)]
+    return [np.minimum(plane, 2**depth - 1).astype(dtype, copy=False) for plane in result]
 
 
 def _chroma_cell(picture: av.VideoFrame) -> tuple[int, int, bool]:

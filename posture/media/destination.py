@@ -82,7 +82,10 @@ class Destination:
         """As `check`, for a JSON report, which may replace an earlier one unasked."""
         if self.is_folder or self.path.resolve() == output.path.resolve():
             raise InputError(f"the report needs a file of its own, not {self.path}")
-        self._check_place(source, overwrite or self.path.suffix.lower() == ".json")
+        if os.path.isfile(self.path):
+            with self.path.open("rb") as file:
+                overwrite |= b"".join(file.read(32).split())[:8] in (b"", b'{"gaps":')
+        self._check_place(source, overwrite)
 
     def _check_place(self, source: Path, overwrite: bool) -> None:
         path = self.path
@@ -121,7 +124,7 @@ class Destination:
     def _workplace(self) -> Path:
         folder = self.path if os.path.isdir(self.path) else self.path.resolve().parent
         try:
-            return Path(tempfile.mkdtemp(".partial", ".posture-", folder))
+            return Path(tempfile.mkdtemp(".partial", "posture-", folder))
         except OSError as error:
             raise self._unwritable(error) from None
 

@@ -15,6 +15,7 @@ from av.video.codeccontext import VideoCodecContext
 from av.video.frame import PictureType
 
 from posture.errors import InputError
+from posture.jit import usable_cores
 from posture.media import colour
 from posture.media.clip import Clip
 from posture.media.video import VideoFile
@@ -33,6 +34,7 @@ _ENCODERS = {
 } | {name: name for name in (*LOSSLESS_CODECS, *_QUANTISED_CODECS, "dnxhd", "dvvideo", "cfhd")}
 _H264_PROFILES = {"Baseline": "baseline", "Constrained Baseline": "baseline", "Main": "main"}
 _PRORES_TAGS = ("apco", "apcs", "apcn", "apch", "ap4h", "ap4x")  # in the order of the profiles
+_MOST_THREADS = 6  # each holds frames of its own
 _TOP_FIELD_FIRST = (2, 4)
 
 
@@ -49,6 +51,7 @@ class Encoding:
         context.width, context.height = model.width, model.height
         self.take_colours(context, model)
         context.thread_type = "AUTO"
+        context.thread_count = min(usable_cores() + 1, _MOST_THREADS)
         context.options = dict(self.options)
         if model.interlaced_frame and self.name not in ("libx265", "libvpx-vp9", "mjpeg"):
             context.flags |= Flags.interlaced_dct
@@ -126,12 +129,12 @@ def matching_encoding(video: VideoFile, *, lossless: bool, reorder: int) -> Enco
     if video.framing:
         frames = "bframes=0" if reorder == 0 else f"bframes=2:b-pyramid={int(reorder > 1)}"
         if codec == "h264":
-            # Without a look-ahead 4K needs a third of the memory; the parameter sets get numbers
-            # of their own and do not depend on the pictures.
+            # No look-ahead, to save memory. The parameter sets get numbers of their own and do
+            # not depend on the pictures.
+            options["preset"] = "superfast"
             options["x264-params"] = (
                 f"{frames}:sps-id={video.framing.free_h264_id()}:stitchable=1:repeat-headers=1:"
-                "mbtree=0:rc-lookahead=0:sync-lookahead=0:b-adapt=0:scenecut=0"
-                + _field_order_parameter(video)
+                "sync-lookahead=0:b-adapt=0:scenecut=0:weightp=0" + _field_order_parameter(video)
             )
             if video.profile in _H264_PROFILES and not lossless:
                 options["profile"] = _H264_PROFILES[video.profile]
@@ -223,7 +226,7 @@ def _rate_factor(clip: Clip | None) -> float:
     if not isinstance(clip, VideoFile):
         return 14.0
     bits = 8 * clip.index.sizes.mean() / (clip.model.width * clip.model.height)
-    return min(15.0, max(6.0, 15 - 3 * math.log2(bits / 0.2)))
+    return min(18.0, max(6.0, 18 - 2 * math.log2(bits / 0.05)))
 
 
 def _field_order_parameter(video: VideoFile) -> str:

@@ -22,7 +22,7 @@ def write_images(
     clip, names = edit.clip, _names(edit)
     is_folder = isinstance(clip, ImageFolder)
     if isinstance(clip, ImageFolder) and not only_new:
-        for frame in np.flatnonzero(edit.kept >= 0):
+        for frame in np.flatnonzero(edit.kept >= 0).tolist():
             shutil.copyfile(clip.files[edit.kept[frame]], folder / names[frame])
     new = [patch.frames for patch in edit.patches]
     for frames in new if only_new or is_folder else [range(len(names))]:

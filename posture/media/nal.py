@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 START_CODE = b"\0\0\1"
 _H264_SLICE, _H264_IDR, _H264_SEI, _H264_SPS, _H264_PPS, _H264_DELIMITER = 1, 5, 6, 7, 8, 9
-_HEVC_BLA, _HEVC_CRA, _HEVC_DELIMITER = 18, 21, 35
+_HEVC_BLA, _HEVC_CRA, _HEVC_DELIMITER, _HEVC_SEI = 18, 21, 35, 39
 _HEVC_PARAMETER_SETS = (32, 33, 34)
 _SEI_USER_DATA = 5
+_SEI_HDR = (b"\x89", b"\x90", b"\x93", b"\x94")
 DOLBY_VISION_HEADER = b"\x7c\x01"
 
 
@@ -115,6 +116,18 @@ class Framing:
                 u for u in self.parameter_sets() if self.kind(u) in _HEVC_PARAMETER_SETS
             ]
         return self.join(units)
+
+    def hdr_units(self, keyframe: bytes) -> list[bytes]:
+        """The messages on mastering display, light level and transfer, which last for one GOP."""
+        kind, at = (_H264_SEI, 1) if self.codec == "h264" else (_HEVC_SEI, 2)
+        units = self.split(keyframe)
+        return [u for u in units if self.kind(u) == kind and u[at : at + 1] in _SEI_HDR]
+
+    def with_extras(self, units: list[bytes], before: list[bytes], after: list[bytes]) -> bytes:
+        """A packet with further units around its slices."""
+        is_slice = [self.kind(unit) < (_H264_SEI if self.codec == "h264" else 32) for unit in units]
+        at = is_slice.index(True)
+        return self.join(units[:at] + before + units[at:] + after)
 
     def adopt(self, encoded: bytes) -> list[bytes]:
         """The units of an encoder's packet, less x264's signature.

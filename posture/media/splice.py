@@ -7,6 +7,7 @@ import av
 import numpy as np
 from av.codec.context import Flags
 
+from posture.media.colour import bit_depth
 from posture.media.edit import Edit
 from posture.media.encode import matching_encoding
 from posture.media.index import new_packet
@@ -69,6 +70,9 @@ class Splice:
         if self._encoding is None and self.segments:
             raise SpliceError(f"{video.codec} video cannot be spliced")
         self._parameter_sets = self._own_parameter_sets()
+        self._hdr_units: list[bytes] = []
+        if self._framing and bit_depth(video.model) > 8:
+            self._hdr_units = self._framing.hdr_units(bytes(next(video.packets(index.keys[0]))))
         # x265 cannot give its parameter sets other numbers, so every keyframe restates its own.
         self.restates = video.codec == "hevc" and bool(self.segments)
         self._resumptions = {segment.packets.stop for segment in self.segments}
@@ -105,7 +109,8 @@ class Splice:
             for packet in self._encoding.packets(encoder, pictures(), segment.frames.start):
                 frame, data = packet.pts or 0, bytes(packet)
                 if self._framing:
-                    data = self._framing.join(self._framing.adopt(data) + extras.pop(frame))
+                    units, before = self._framing.adopt(data), self._hdr_units * packet.is_keyframe
+                    data = self._framing.with_extras(units, before, extras.pop(frame))
                 check.feed(frame, data)
                 result = self._packet(data, is_keyframe=packet.is_keyframe)
                 result.pts, result.duration = int(edit.times[frame]), int(durations[frame])
@@ -135,7 +140,8 @@ class Splice:
             (unwanted >= index.keys[0]) & (times[unwanted] >= times[index.keys[0]])
         ]
         changes += [(time - 1, time + 1) for time in times[decodable].tolist()]
-        keys, spans = index.keys[index.keys < self._end], []
+        keys = index.keys[index.keys < self._end]
+        spans: list[tuple[int, int]] = []
         for before, after in sorted(changes):
             unchanged = np.searchsorted(latest, before, "right")
             start = int(safe[np.searchsorted(safe, unchanged, "right") - 1])

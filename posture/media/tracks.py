@@ -176,7 +176,10 @@ def add_track(
 def _text_stream(output: OutputContainer, codec: str) -> Stream:
     if codec != "mov_text":
         return output.add_mux_stream(codec)
-    return output.add_stream(codec)  # its encoder writes the default style into the header
+    stream: Any = output.add_stream(codec)  # its encoder writes a default style into the header
+    stream.codec_context.subtitle_header = b"[Script Info]\nScriptType: v4.00+\n"
+    stream.codec_context.time_base = Fraction(1, 1000)
+    return cast(Stream, stream)
 
 
 def holds(container: str, stream: Stream) -> bool:

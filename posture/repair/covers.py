@@ -29,8 +29,8 @@ def find_cover(good: np.ndarray, suspect: np.ndarray) -> Cover | None:
     changed = _differs(good, suspect, _CHANGED)
     if changed.mean() < 0.01:
         return None
-    areas = [_rectangle(_is_near(suspect, c, _FLAT), changed) for c in _commonest(suspect[changed])]
-    areas = [area for area in areas if area and not _was_blank(good, suspect, area)]
+    flats = (_rectangle(_is_near(suspect, c, _FLAT), changed) for c in _commonest(suspect[changed]))
+    areas = [area for area in flats if area and not _was_blank(good, suspect, area)]
     noisy = _noisy(suspect[..., 0])
     if noisy.mean() > 0.1:  # noise is of one colour once it is blurred
         smooth, smooth_good = cv2.blur(suspect, (7, 7)), cv2.blur(good, (7, 7))

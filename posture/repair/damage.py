@@ -28,12 +28,18 @@ def find_damage(timeline: Timeline, survey: Survey, clip: "Clip | None" = None) 
         # A smear ends at a keyframe, where the picture snaps back.
         for frames, certain in clip.broken():
             lost = any(frames.start - 4 <= hole.before <= frames.stop for hole in holes)
-            sure = certain or lost or survey.jumps_at(frames.stop)
+            sure = certain or lost or survey.snap(frames.stop) > 2
             if frames.start < survey.frames.stop and frames.stop > survey.frames.start:
                 found.append(Damage(timeline.slots_of_frames(frames), "smear", sure))
         for hole in holes:
-            if (frames := clip.dependants(hole.before)) and survey.jumps_at(frames.stop):
-                found.append(Damage(timeline.slots_of_frames(frames), "smear", hole.sure))
+            frames = clip.dependants(hole.before)
+            # An open GOP recovers already at the B-frames before its keyframe.
+            snap = max((survey.snap(frame + 1) for frame in frames[-3:]), default=0)
+            # Sound frames jump over a hole; smeared ones go on from the wrong picture.
+            jump = survey.jump(hole.before)
+            sure = snap > max(1.5, 1.2 * jump)
+            if sure or (frames and 0 < jump < 1.05):
+                found.append(Damage(timeline.slots_of_frames(frames), "smear", sure and hole.sure))
     return _joined(found, timeline)
 
 

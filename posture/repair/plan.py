@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, cast
 
 import cv2
 import numpy as np
@@ -26,7 +26,10 @@ if TYPE_CHECKING:
     from posture.media import Clip, Edit
     from posture.repair.gap import Repair
 
-_WINDOW_SECONDS = 5  # on each side of a gap, which is as far as a repair looks
+# As far as a repair looks on each side of a gap.
+_REACH_SECONDS = 4.5
+_REACH_FRAMES = (60, 180)
+_MOST_DONORS = 2000
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,7 @@ class Plan:
         self.done: dict[range, Gap] = {}
         self._notes: list[str] = []
         self._pending: list[str] = []
+        self._donors: np.ndarray | None = None
         self._whole: Survey | None = None
         self._latest: tuple[range, _Surroundings] | None = None
 
@@ -124,11 +128,8 @@ class Plan:
         """Text, a range, a mask over the frames, or a list of numbers and ranges."""
         if isinstance(frames, str):
             return parse_spans(frames)
-        items = (
-            list(frames)
-            if isinstance(frames, Iterable) and not isinstance(frames, range)
-            else [frames]
-        )
+        is_many = isinstance(frames, Iterable) and not isinstance(frames, range)
+        items: list[Any] = list(cast(Iterable[Any], frames)) if is_many else [frames]
         if items and all(isinstance(item, bool | np.bool_) for item in items):
             if len(items) != len(self._source):
                 raise InputError(f"the mask has {len(items)} values for {len(self._source)} frames")
@@ -149,17 +150,20 @@ class Plan:
                 spans.append(Span(operator.index(item), operator.index(item)))
         return spans
 
-    def donor_mask(self, donors: Frames | None) -> np.ndarray | None:
+    def borrow_from(self, donors: Frames | None) -> None:
+        """Take postures from one range of frames only."""
         if donors is None:
-            return None
+            return
         spans = self.spans(donors)
         if len(spans) != 1:
             raise InputError("the donors are one range of frames, such as 200-260")
         slots, mask = self.timeline.locate(spans[0]), np.zeros_like(self.chosen)
+        if len(slots) > _MOST_DONORS:
+            raise InputError(f"{len(slots)} donors are too many; name at most {_MOST_DONORS}")
         mask[slots.start : slots.stop] = True
         if not (mask & ~self.chosen)[self.timeline.slots].any():
             raise InputError(f"the donors {spans[0]} are all missing themselves; name good frames")
-        return mask
+        self._donors = mask
 
     def describe(self, slots: range, kind: str | None = None) -> Gap:
         timeline = self.timeline
@@ -171,7 +175,7 @@ class Plan:
         numbers = timeline.numbers(slots)
         return Gap(numbers[0], numbers[-1], *timeline.seconds(slots), kind)
 
-    def draw(self, gap: range, method: str, donors: np.ndarray | None) -> Iterator[np.ndarray]:
+    def draw(self, gap: range, method: str) -> Iterator[np.ndarray]:
         """The gap's new frames. Its entry in `done` is made before the first is given."""
         timeline, around = self.timeline, self.surroundings(gap)
         unusable = self.chosen | around.damaged | (timeline.frames < 0)
@@ -184,10 +188,11 @@ class Plan:
             repair = by_field(repair)
         source = Renumbered(self._source, timeline.frames, self._source.rate)
         self._observer.starting(self.describe(gap))
-        result = keeping_cadence(repair, around.repeats)(source, bridged, unusable, donors)
+        result = keeping_cadence(repair, around.repeats)(source, bridged, unusable, self._donors)
         notes = list(result.notes)
         for run in runs(around.damaged & ~self.chosen & (timeline.frames >= 0)):
-            notes.append(f"frames {timeline.spelling(run)} look damaged too, and were not used")
+            if abs(run.start - gap.start) <= len(gap) + _REACH_FRAMES[1]:
+                notes.append(f"not used, since it looks damaged too: {timeline.spelling(run)}")
         done = replace(
             self.describe(gap),
             method=result.method,
@@ -201,17 +206,17 @@ class Plan:
 
     def surroundings(self, gap: range) -> _Surroundings:
         """Look around a gap for further damage and for repeats. This also fills a file's cache."""
-        if self._latest is not None and self._latest[0] == gap:
+        if self._clip is not None:
+            self._clip.focus = self.timeline.frames_in(gap).start
+        if self._latest is not None and (self._whole or self._latest[0] == gap):
             return self._latest[1]
         timeline = self.timeline
-        reach = round(_WINDOW_SECONDS * timeline.rate)
-        slots = range(max(0, gap.start - reach), min(len(timeline), gap.stop + reach))
-        window = timeline.frames_in(slots)
-        if self._clip is not None:
-            self._clip.focus = timeline.frames_in(range(gap.start, len(timeline))).start
-            surveys = [self._whole or self._survey(window)] if window else []
-        else:  # the frames that an array lacks may hold anything
-            surveys = [self._survey(window[r.start : r.stop]) for r in runs(~self.chosen[window])]
+        reach = max(int(np.clip(_REACH_SECONDS * timeline.rate, *_REACH_FRAMES)), len(gap) * 3 // 2)
+        wanted = np.zeros(len(timeline), bool) if self._donors is None else self._donors.copy()
+        wanted[max(0, gap.start - reach) : gap.stop + reach] = True
+        if self._clip is None:
+            wanted &= ~self.chosen  # the frames that an array lacks may hold anything
+        surveys = [self._whole] if self._whole else map(self._survey, runs(wanted[timeline.slots]))
         damaged, repeats = np.zeros((2, len(timeline)), bool)
         for part in surveys:
             repeats[timeline.slots[part.repeats()]] = True
@@ -226,7 +231,7 @@ class Plan:
         timeline = self.timeline
         for hole in timeline.long_holes:
             seconds = hole.count / timeline.rate
-            yield f"{seconds:.0f} s are absent before frame {hole.before}, which is too long to fill"
+            yield f"{seconds:.0f} s are absent before frame {hole.before}, too long to fill"
         left = []
         for hole in timeline.holes if named else ():
             slots = timeline.slots_of_hole(hole)

@@ -10,7 +10,7 @@ from posture.repair.covers import Cover, find_cover, is_foreign_band, same_shot
 
 SURVEY_PIXELS = 20_000  # at most
 _LEAST_MOTION = 8  # the peak change under which a freeze cannot be told from stillness
-_BRISK_MOTION = 24
+_BRISK_MOTION = 20
 _STILL = 0.25  # a repeated frame changes by less than this share of the motion around it
 _LEAST_JUMP = 1.15  # times the usual change; what moves by more than its size adds little more
 _PATTERN_REACH = 75  # frames on each side in which further repeats make a pattern
@@ -46,13 +46,17 @@ class Survey:
         still = (self.peak < _STILL * around) & (around >= _LEAST_MOTION)
         return self.frames.start + 1 + np.flatnonzero(still[1:])
 
-    def jumps_at(self, frame: int) -> bool:
-        """Whether the picture changes much more at `frame` than just before and after it."""
+    def jump(self, frame: int) -> float:
+        """How many times as much `frame` changes as the frames that follow it; 0 if unknown."""
         at = frame - self.frames.start
-        if not 1 < at < len(self.spread):
-            return False
-        around = np.r_[self.spread[max(1, at - 3) : at], self.spread[at + 1 : at + 4]]
-        return bool(self.spread[at] > 1.8 * np.sort(around)[-2:][0] + 1)
+        if not 0 < at < len(self.spread) - 1:
+            return 0.0
+        return float(self.spread[at] / max(0.1, np.median(self.spread[at + 1 : at + 6])))
+
+    def snap(self, frame: int) -> float:
+        """As `jump`, but 0 for a change as faint as that of any keyframe."""
+        jump = self.jump(frame)
+        return jump if jump and self.peak[frame - self.frames.start] >= 2 * _BRISK_MOTION else 0.0
 
 
 def survey_size(size: tuple[int, int]) -> tuple[int, int]:
@@ -77,8 +81,12 @@ def survey(frames: range, images: Iterable[np.ndarray], rate: float) -> Survey:
         if jumped or watch.is_open:
             watch.see(at, previous, image, change, jumped)
             edges[at] = jumped and change > 20 and not same_shot(previous, image)
+        if change < _STILL * last:  # the end of a fade is no freeze
+            edges[at] = cv2.meanStdDev(image)[1].max() < 2
         previous, last = image, change
     found = watch.finish(len(frames))
+    # Motion that repeats also leaves and comes back, but by steps of its usual size.
+    found = [f for f in found if f.kind != "flash" or _stands_out(spread, f.frames)]
     for finding in found:
         edges[finding.frames.start : finding.frames.stop + 1] = True
     found = sorted(found + _freezes(peak, spread, edges), key=lambda f: f.frames.start)
@@ -88,6 +96,11 @@ def survey(frames: range, images: Iterable[np.ndarray], rate: float) -> Survey:
 
 def _distance(first: np.ndarray, second: np.ndarray) -> float:
     return cv2.norm(first, second, cv2.NORM_L2) / (first.size / 3) ** 0.5
+
+
+def _stands_out(spread: np.ndarray, frames: range) -> bool:
+    around = spread[max(1, frames.start - 12) : frames.stop + 12]
+    return bool(min(spread[frames.start], spread[frames.stop]) > 1.5 * np.percentile(around, 70))
 
 
 def _freezes(peak: np.ndarray, spread: np.ndarray, edges: np.ndarray) -> list[Finding]:
@@ -130,22 +143,38 @@ def _freezes(peak: np.ndarray, spread: np.ndarray, edges: np.ndarray) -> list[Fi
 
 def _still_runs(peak: np.ndarray, spread: np.ndarray) -> list[range]:
     """Stretches that are still, right after a frame that moved."""
-    # A keyframe codes a repeated picture afresh. That changes it everywhere a little, whereas
-    # slow motion changes a few places.
-    motion = np.where(peak < np.minimum(12 * spread, 24), peak / 3, peak)
-    stops = (motion[1:] < _STILL * peak[:-1]) & (peak[:-1] >= _LEAST_MOTION)
+    peaks, spreads = peak.tolist(), spread.tolist()
+
+    def is_still(at: int, moved: int) -> bool:
+        return peaks[at] < _STILL * peaks[moved] or spreads[at] < 0.8 * _STILL * spreads[moved]
+
+    def is_recoded(at: int, moved: int) -> bool:
+        """A keyframe codes a repeated picture afresh, which changes it everywhere a little."""
+        diffuse = peaks[at] * spreads[moved] < 0.6 * peaks[moved] * spreads[at]
+        return peaks[at] < 0.6 * peaks[moved] and diffuse
+
+    def foreshadows(at: int, moved: int) -> bool:
+        """A B-frame borrows a trace of the picture that follows the freeze."""
+        coming = max(spreads[at + 1 : at + 3], default=0)
+        return spreads[at] < 0.5 * spreads[moved] and coming > max(5 * spreads[at], spreads[moved])
+
     found: list[range] = []
-    for start in (np.flatnonzero(stops) + 1).tolist():
-        if found and start <= found[-1].stop:
+    drops = (peak[1:] < 0.6 * peak[:-1]) & (peak[:-1] >= _LEAST_MOTION)
+    for moved in np.flatnonzero(drops).tolist():
+        lone = peaks[moved] > 2 * max(peaks[max(1, moved - 3) : moved], default=255)
+        if lone or (found and moved < found[-1].stop):
             continue
-        earlier = peak[max(1, start - 4) : start - 1]
-        limit = _STILL * min(peak[start - 1], 1.5 * earlier.max() if len(earlier) else 255)
-        stop = start
-        while stop < len(peak) and motion[stop] < limit:
+        stop, still = moved + 1, 0
+        while stop < len(peaks):
+            if is_still(stop, moved):
+                still += 1
+            elif not (is_recoded(stop, moved) or (still and foreshadows(stop, moved))):
+                break
             stop += 1
-        resumes = stop == len(peak) or peak[stop] > 2 * limit
-        if stop > start and resumes and np.median(peak[start:stop]) < limit + 3:
-            found.append(range(start, stop))
+        if 2 * still >= stop - moved - 1 > 0 and (
+            stop == len(peaks) or peaks[stop] > peaks[moved] / 2
+        ):
+            found.append(range(moved + 1, stop))
     return found
 
 
@@ -209,7 +238,9 @@ class _OverwriteWatch:
         """Whether the picture from before a brief excursion is back: a flash, or a glitch."""
         if at - self._start > self._brief:
             self._good = None
-        elif _distance(image, good) <= 0.6 * min(self._onset, change):
+        elif change > 0.7 * self._onset and _distance(image, good) <= 0.6 * min(
+            self._onset, change
+        ):
             self._good, band = None, is_foreign_band(good, previous)
             self._findings.append(
                 Finding(range(self._start, at), "overwritten" if band else "flash", band)

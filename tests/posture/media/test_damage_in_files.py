@@ -1,0 +1,94 @@
+import av
+import numpy as np
+import pytest
+
+from posture.example import walking_clip
+from posture.inpaint import inpaint_video
+
+PAN = walking_clip(60, (128, 72), pan=(1, 0))
+
+
+def found(path):
+    return [(gap.first, gap.last, gap.kind) for gap in inpaint_video(path, dry_run=True)]
+
+
+@pytest.mark.parametrize("start", [15, 22])
+def test_a_freeze_is_found_after_coding_also_from_a_keyframe(make, walk, start):
+    frames = walk.copy()
+    frames[start : start + 11] = walk[start - 1]
+    assert found(make(frames=frames)) == [(start, start + 10, "frozen")]
+
+
+def test_unlisted_damage_is_kept_from_the_repair(make, walk, calls):
+    frames = walk.copy()
+    frames[10:16], frames[40:44, 36:] = 0, (255, 0, 255)
+    report = inpaint_video(make(frames=frames), missing="10-12")
+    assert (calls[0].gap, calls[0].unusable) == (range(10, 16), [range(40, 44)])
+    assert [gap.frames for gap in report] == [range(10, 13)]
+    assert "13-15" in report[0].notes[0]
+
+
+@pytest.mark.parametrize("missing", [None, "20-30", "0.8s-1.2s", range(20, 31)])
+def test_a_hole_is_filled_and_no_good_frame_is_replaced(make, show, walk, calls, missing):
+    times = np.r_[0:20, 31:60]
+    source = make(frames=walk[times], times=times, coding="keyint=20")
+    report = inpaint_video(source, missing=missing)
+    before, after = show(source), show(report.output)
+    assert [(gap.first, gap.last, gap.kind) for gap in report] == [(20, 30, "hole")]
+    assert after.data[:20] + after.data[31:] == before.data
+    assert [time * 25 for time in after.times] == list(range(60))
+    assert (len(calls[0].source), calls[0].gap) == (60, range(20, 31))
+    assert missing is None or "is a hole" in report.notes[0]
+
+
+def test_the_dry_run_list_names_the_same_frames_again(make, walk):
+    frames, times = walk.copy(), np.r_[0:10, 14:30, 33:60]
+    frames[45:48] = 0
+    source = make(frames=frames[times], times=times)
+    first = inpaint_video(source, dry_run=True)
+    again = inpaint_video(source, missing=first.missing, dry_run=True)
+    assert first.missing == "10-13,30-32,38-40"
+    assert [(gap.start, gap.end) for gap in again] == [(0.4, 0.52), (1.2, 1.28), (1.8, 1.88)]
+
+
+@pytest.mark.parametrize(
+    ("codec", "settings"),
+    [
+        ("libx264", {"coding": "keyint=20:bframes=2:b-adapt=0:b-pyramid=0"}),
+        ("libx265", {"coding": "keyint=20:bframes=2:b-adapt=0:b-pyramid=0:open-gop=0"}),
+        ("mpeg2video", {"options": {"g": "20", "qmax": "4"}, "frames": PAN, "drop": range(24, 30)}),
+    ],
+)
+def test_the_smear_after_a_lost_packet_lasts_to_the_next_keyframe(
+    make, show, calls, codec, settings
+):
+    source = make("in.ts", codec=codec, **{"drop": [24]} | settings)
+    assert found(source) == [(24, 39, "smear")]
+    assert len(show(inpaint_video(source).output).data) == 60
+
+
+def test_losing_a_frame_that_nothing_refers_to_leaves_only_a_hole(make):
+    source = make("in.ts", coding="keyint=20:bframes=2:b-adapt=0:b-pyramid=0", drop=[25])
+    assert found(source) == [(24, 24, "hole")]
+
+
+def test_garbled_data_is_repaired_to_the_next_keyframe(make):
+    source = make(coding="keyint=20:bframes=0")
+    with av.open(source) as container:
+        packet = list(container.demux(video=0))[20]
+        middle = packet.pos + packet.size // 2
+    data = bytearray(source.read_bytes())
+    data[middle : middle + 200] = bytes(200)
+    source.write_bytes(data)
+    assert found(source) == [(20, 39, "smear")]
+
+
+@pytest.mark.parametrize("name", ["in.ts", "in.mkv"])
+def test_a_file_that_is_cut_short_says_where_it_ends(make, show, calls, name):
+    source = make(name, coding="keyint=15:bframes=0")
+    source.write_bytes(source.read_bytes()[: source.stat().st_size // 2 | 1])
+    report = inpaint_video(source, missing="5-7")
+    with av.open(report.output) as container:
+        count = sum(1 for _ in container.decode(video=0))
+    assert 10 < count < 40
+    assert f"cut short: it ends at frame {count - 1} " in report.notes[0]
