@@ -33,8 +33,8 @@ def median_plate(images: Sequence[np.ndarray], seen: Sequence[np.ndarray] = ()) 
 def without_ghosts(plate: np.ndarray, images: Sequence[np.ndarray], contrast: int) -> np.ndarray:
     """Mend the places where someone stood for so long that the median kept them.
 
-    A patch that differs from two images in a row is the plate's fault when its outline is an edge in the
-    plate and not in the image.
+    A patch that differs from two images in a row is the plate's fault when its outline is an
+    edge in the plate and not in the image.
     """
 
     def edges(image: np.ndarray) -> np.ndarray:

@@ -101,7 +101,7 @@ def cast_of(
     model: str | os.PathLike[str] | None = None,
     observer: Observer | None = None,
 ) -> Cast:
-    """The cast under the ids that `posture track` shows. Every command that takes ids calls this."""
+    """The cast under the ids that `posture track` shows. Each command that takes ids calls it."""
     from posture.media.boxes import read_boxes
     from posture.scene.casting import cast_from_boxes, find_cast
 

@@ -143,9 +143,9 @@ def cast_from_boxes(
     if last >= len(source):
         raise InputError(f"the boxes go on for {last + 1} frames and the video has {len(source)}")
     inside = ((every[:, :2] < source.size) & (every[:, 2:] > 0)).all(axis=1)
-    if inside.sum() <= 0.8 * len(inside):
+    if inside.sum() <= 0.8 * len(every):
         raise InputError(
-            f"{(~inside).sum()} of {len(inside)} boxes lie outside the "
+            f"{(~inside).sum()} of {len(every)} boxes lie outside the "
             "{}x{} picture; give boxes in this video's pixels".format(*source.size)
         )
     size = size or _size_for(source, float(np.median((every[:, 2:] - every[:, :2]).max(axis=1))))

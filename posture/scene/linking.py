@@ -1,5 +1,6 @@
 """Joining tracks across the frames in which their movers were lost or hidden."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import cv2
@@ -77,7 +78,7 @@ def link(tracks: list[Track], window: Window, camera: Camera) -> list[Track]:
 
 
 def _costs(tails: list[End], heads: list[End], window: Window) -> np.ndarray:
-    def both(values: list[np.ndarray] | list[float]) -> tuple[np.ndarray, np.ndarray]:
+    def both(values: Sequence[np.ndarray | float]) -> tuple[np.ndarray, np.ndarray]:
         return np.array(values[: len(tails)])[:, None], np.array(values[len(tails) :])[None]
 
     ends = tails + heads

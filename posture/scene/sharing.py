@@ -81,10 +81,10 @@ def _locate(
 
 @kernel
 def _error(image: np.ndarray, v: int, u: int, template: np.ndarray, row: int, column: int) -> int:
-    error = 0
+    error = np.int32(0)
     for channel in range(3):
         error += abs(np.int32(image[v, u, channel]) - np.int32(template[row, column, channel]))
-    return min(error, MISMATCH)
+    return min(int(error), MISMATCH)
 
 
 @kernel
