@@ -53,7 +53,9 @@ class Encoding:
         context.thread_type = "AUTO"
         context.thread_count = min(usable_cores() + 1, _MOST_THREADS)
         context.options = dict(self.options)
-        if model.interlaced_frame and self.name not in ("libx265", "libvpx-vp9", "mjpeg"):
+        # x264's interlaced mode is not quite lossless, and these others have none.
+        framewise = self.name in ("libx265", "libvpx-vp9", "mjpeg") or self.options.get("qp") == "0"
+        if model.interlaced_frame and not framewise:
             context.flags |= Flags.interlaced_dct
             if self.name in ("mpeg2video", "mpeg4"):
                 context.flags |= Flags.interlaced_me
@@ -153,6 +155,8 @@ def whole_encoding(clip: Clip, container: str, accepted: set[str], *, lossless: 
             raise InputError("a GIF cannot keep these frames exact; write an .mkv file")
         return Encoding("gif", "pal8")
     usual = ["ffv1"] * (lossless and container in ("matroska", "avi")) + ["h264", "vp9"]
+    if lossless and model.interlaced_frame and usual[0] == "ffv1":
+        own = None  # FFV1 marks the fields in each frame
     for codec in (own, *usual, "mpeg2video", "wmv2"):
         if codec not in _ENCODERS or (lossless and codec not in exact):
             continue
@@ -160,15 +164,15 @@ def whole_encoding(clip: Clip, container: str, accepted: set[str], *, lossless: 
         if lossless and codec == "h264" and model.format.is_rgb:
             name = "libx264rgb"
         pixel_format = _pixel_format(name, model, lossless=lossless or codec in LOSSLESS_CODECS)
-        if name not in accepted or pixel_format is None:
+        if not {name, codec} & accepted or pixel_format is None:
             continue
         options = _options(name, clip, lossless=lossless)
         if codec == "h264":
             options["x264-params"] = "bframes=0" if container == "avi" else "bframes=3"
-            if isinstance(clip, VideoFile):
+            if isinstance(clip, VideoFile) and not lossless:
                 options["x264-params"] += _field_order_parameter(clip)
         return Encoding(name, pixel_format, options)
-    raise InputError(f"this container cannot hold {model.format.name} video; write an .mkv file")
+    raise InputError(f"this container cannot keep {model.format.name} video; write an .mkv file")
 
 
 def fresh_encoding(container: str, model: av.VideoFrame) -> Encoding:
@@ -226,7 +230,9 @@ def _rate_factor(clip: Clip | None) -> float:
     if not isinstance(clip, VideoFile):
         return 14.0
     bits = 8 * clip.index.sizes.mean() / (clip.model.width * clip.model.height)
-    return min(18.0, max(6.0, 18 - 2 * math.log2(bits / 0.05)))
+    factor = min(18.0, 18 - 2 * math.log2(bits / 0.05))
+    # x264 and x265 are coarser at high frame rates, and HEVC's bits go further.
+    return max(6.0, factor - 2.4 * max(0, math.log2(clip.rate / 30)) - 2 * (clip.codec == "hevc"))
 
 
 def _field_order_parameter(video: VideoFile) -> str:

@@ -71,6 +71,10 @@ class Framing:
             units += group
         return units
 
+    @property
+    def is_lossless_h264(self) -> bool:
+        return self.codec == "h264" and ReferenceCounter(self).is_lossless
+
     def free_h264_id(self) -> int:
         """A parameter set number that the header does not use."""
         starts = {_H264_SPS: 4, _H264_PPS: 1}
@@ -152,7 +156,7 @@ class ReferenceCounter:
         self._widths: dict[int, int] = {}  # bits of frame_num by sequence parameter set
         self._sequences: dict[int, int] = {}  # sequence parameter set by picture parameter set
         self._previous: int | None = None
-        self.is_reference = True
+        self.is_reference, self.is_lossless = True, False
         self._read(framing.parameter_sets())
 
     def follows_loss(self, packet: bytes) -> bool:
@@ -192,7 +196,8 @@ class ReferenceCounter:
         number = bits.golomb()
         if profile not in (66, 77, 88):
             full_chroma = bits.golomb() == 3
-            bits.take(full_chroma), bits.golomb(), bits.golomb(), bits.take(1)
+            bits.take(full_chroma), bits.golomb(), bits.golomb()  # planes apart, bit depths
+            self.is_lossless = bool(bits.take(1))
             for matrix in range((12 if full_chroma else 8) if bits.take(1) else 0):
                 scale = 8
                 for _ in range((16 if matrix < 6 else 64) if bits.take(1) else 0):

@@ -42,7 +42,7 @@ class Splice:
 
     def __init__(self, edit: Edit, video: VideoFile, *, can_hide: bool, lossless: bool) -> None:
         self.edit, self.video, self._framing = edit, video, video.framing
-        self._lossless, index = lossless, video.index
+        index = video.index
         if index.pictureless:
             raise SpliceError("its packets and its frames do not pair up")
         self._output_frames = np.full(len(video), -1)
@@ -66,7 +66,15 @@ class Splice:
         ahead = shown[0] - np.arange(reorder, 0, -1) * max(1, round(video.step))
         self.decode_times: list[int] = np.concatenate([ahead, shown]).tolist()
 
-        self._encoding = matching_encoding(video, lossless=lossless, reorder=reorder)
+        recodes = any((edit.kept[s.frames.start : s.frames.stop] >= 0).any() for s in self.segments)
+        self._exact = lossless and recodes
+        was_lossless = self._framing is not None and self._framing.is_lossless_h264
+        if self._exact and video.codec == "h264" and not was_lossless:
+            # FFmpeg's decoder shows garbage where one turns into the other.
+            raise SpliceError("lossless and lossy H.264 cannot share a stream")
+        self._encoding = matching_encoding(
+            video, lossless=self._exact or was_lossless, reorder=reorder
+        )
         if self._encoding is None and self.segments:
             raise SpliceError(f"{video.codec} video cannot be spliced")
         self._parameter_sets = self._own_parameter_sets()
@@ -101,7 +109,7 @@ class Splice:
 
             def pictures() -> Iterator[av.VideoFrame]:
                 for frame, picture in zip(segment.frames, edit.pictures(segment.frames)):
-                    check.expect(frame, picture, exact=self._lossless and edit.kept[frame] >= 0)
+                    check.expect(frame, picture, exact=self._exact and edit.kept[frame] >= 0)
                     extras[frame] = self._dolby_vision(picture)
                     yield picture
 

@@ -14,12 +14,15 @@ from av.stream import Stream
 from posture.media.index import new_packet
 from posture.media.silence import named_layout, silent_packet
 
-# The transport stream muxer accepts anything, but writes the rest as data that nothing plays.
-_TRANSPORT_CODECS = (
-    "aac", "aac_latm", "mp2", "mp3", "ac3", "eac3", "dts", "truehd", "opus", "pcm_bluray",
-    "dvb_subtitle", "dvb_teletext", "hdmv_pgs_subtitle", "h264", "hevc", "mpeg2video", "klv",
-    "timed_id3",
-)  # fmt: skip
+# These muxers accept anything, but write the rest as data that nothing plays.
+MPEG_CODECS = {
+    "mpegts": {
+        "aac", "aac_latm", "mp2", "mp3", "ac3", "eac3", "dts", "truehd", "opus", "pcm_bluray",
+        "dvb_subtitle", "dvb_teletext", "hdmv_pgs_subtitle", "h264", "hevc", "mpeg2video", "klv",
+        "timed_id3",
+    },
+    "vob": {"mpeg1video", "mpeg2video", "mp2", "mp3", "ac3", "dts", "pcm_dvd", "dvd_subtitle"},
+}  # fmt: skip
 _SOUND_ENCODERS = {"webm": "libopus", "avi": "ac3", "vob": "ac3"}
 _TEXT_CODECS = {"matroska": "subrip", "webm": "webvtt", "mp4": "mov_text", "mov": "mov_text"}
 QUICKTIME = ("mp4", "mov")
@@ -184,7 +187,7 @@ def _text_stream(output: OutputContainer, codec: str) -> Stream:
 
 def holds(container: str, stream: Stream) -> bool:
     """Whether a container takes the stream as it is. Only writing a header tells for sure."""
-    if container == "mpegts" and codec_name(stream) not in _TRANSPORT_CODECS:
+    if container in MPEG_CODECS and codec_name(stream) not in MPEG_CODECS[container]:
         return False
     if stream.type == "data" and codec_name(stream) == "unknown":
         return False

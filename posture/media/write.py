@@ -23,7 +23,15 @@ from posture.media.encode import LOSSLESS_CODECS, fresh_encoding, nominal_rate, 
 from posture.media.images import write_images
 from posture.media.index import demuxed, open_video
 from posture.media.splice import Splice
-from posture.media.tracks import QUICKTIME, Track, add_track, codec_name, copy_description, holds
+from posture.media.tracks import (
+    MPEG_CODECS,
+    QUICKTIME,
+    Track,
+    add_track,
+    codec_name,
+    copy_description,
+    holds,
+)
 from posture.media.verify import SpliceError
 from posture.media.video import VideoFile
 
@@ -92,11 +100,11 @@ def _write_file(
                 end = int(edit.times[-1] + edit.durations[-1]) * edit.clip.time_base
                 quicktime.end_track_at(path, writer.video_index, end)
             encoded = sum(len(segment.frames) for segment in plan.segments)
-            if lossless and edit.clip.codec == "h264" and encoded:
-                writer.notes.append("lossless H.264 plays in FFmpeg, but not in every player")
             return [*writer.notes, f"{encoded} frames encoded, {len(edit.kept) - encoded} copied"]
     with _Writer(edit, path, container, advance) as writer:
         codec = writer.encode(lossless)
+    if lossless and codec == "h264":
+        writer.notes.append("lossless H.264 plays in FFmpeg, but not in every player")
     quality = "losslessly" if lossless or codec in LOSSLESS_CODECS else "at high quality"
     return [*writer.notes, f"encoded the whole video as {codec} {quality}{because}"]
 
@@ -173,7 +181,8 @@ class _Writer(ExitStack):
     def encode(self, lossless: bool) -> str:
         """Encode every frame; returns the codec's name."""
         edit, clip, output = self._edit, self._edit.clip, self._output
-        encoding = whole_encoding(clip, self._container, output.supported_codecs, lossless=lossless)
+        accepted = MPEG_CODECS.get(self._container) or output.supported_codecs
+        encoding = whole_encoding(clip, self._container, accepted, lossless=lossless)
         stream = self._add_streams(lambda: output.add_stream(encoding.name, nominal_rate(clip)))
         encoding.configure_for(stream.codec_context, clip)
         pictures = edit.pictures(range(len(edit.kept)))

@@ -85,10 +85,10 @@ def make(tmp_path, walk):
         turn=None, drop=(), **tags,
     ):  # fmt: skip
         frames = walk if frames is None else frames
-        options = dict(options) | {
-            "libx264": {"preset": "veryfast", "crf": "20", "x264-params": f"scenecut=0:{coding}"},
+        options = {
+            "libx264": {"preset": "veryfast", "x264-params": f"scenecut=0:crf=20:{coding}"},
             "libx265": {"preset": "ultrafast", "x265-params": f"log-level=none:{coding}"},
-        }.get(codec, {})
+        }.get(codec, {}) | dict(options)
         with av.open(f"file:{tmp_path / name}", "w") as output:
             stream = output.add_stream(codec, RATE, options, time_base=unit, pix_fmt=pixels)
             stream.height, stream.width = frames.shape[1:3]

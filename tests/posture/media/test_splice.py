@@ -174,3 +174,17 @@ def test_new_gops_repeat_the_hdr_messages(make):
     keyframes = [bytes(next(clip.packets(key))) for key in clip.index.keys]
     assert len(keyframes) == 5
     assert all(b"\x90\x04\x03\xe8\x01\x90" in data for data in keyframes)
+
+
+def test_lossless_h264_is_spliced_losslessly(make, show):
+    source = make(coding="keyint=15:qp=0")
+    report = inpaint_video(source, missing="20-22")
+    assert show(report.output).changed_from(show(source)) == [20, 21, 22]
+    assert "copied" in report.notes[-1]
+
+
+def test_lossless_copies_where_no_good_frame_needs_encoding(make, show):
+    source = make()
+    report = inpaint_video(source, missing="15-29", lossless=True)
+    assert show(report.output).changed_from(show(source)) == list(range(15, 30))
+    assert report.notes == ("15 frames encoded, 45 copied",)
