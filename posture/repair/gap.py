@@ -1,13 +1,27 @@
-"""Repair one gap."""
+"""Repair one gap: scene, subjects, routes, pixels."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
+import cv2
 import numpy as np
 
+from posture.jit import thread_map, usable_cores
+from posture.repair.backdrop import backdrop
+from posture.repair.choice import Evidence, plan_subject, subjects_at
+from posture.repair.layers import Layer, composite
+from posture.repair.subjects import Plan, draw_subject, stage_for
+from posture.scene.cutouts import Cutouts
+from posture.scene.model import Scene, analyse
+from posture.scene.shots import is_cut
+from posture.scene.window import read_window
 from posture.source import FrameSource
 
-METHODS = ("auto", "ling", "flow")
+# Pixels at which a subject's flows are worked out: over the whole gap, and at least in each frame.
+GAP_PIXELS, FRAME_PIXELS = 300_000, 6000
+# Full-size pixels that are drawn at once.
+BATCH_PIXELS = 16_000_000
 
 
 @dataclass(frozen=True)
@@ -27,9 +41,85 @@ def repair_gap(
     unusable: Sequence[range] = (),
     method: str = "auto",
     donors: range | None = None,
+    evidence: Evidence | None = None,
 ) -> Repair:
     """Restore the frames of `gap`, never reading those or the `unusable` ones."""
-    ends = [source.frame(i) for i in (gap.start - 1, gap.stop) if 0 <= i < len(source)]
-    shares = np.linspace(0, 1, len(gap) + 2)[1:-1]
-    frames = (np.rint(ends[0] * (1 - s) + ends[-1] * s).astype(ends[0].dtype) for s in shares)
-    return Repair(frames, "crossfade", 0.0)
+    window = read_window(source, gap, unusable, donors)
+    before, after = window.sides(gap)
+    if not (before and after and is_cut(window.thumbnails[before[0]], window.thumbnails[after[0]])):
+        return _repair_shot(analyse(window, gap), gap, method, donors, evidence)
+    middle = (len(gap) + 1) // 2
+    halves = [
+        _repair_shot(analyse(window.part(side), half), half, method, donors, None)
+        for side, half in ((before, gap[:middle]), (after, gap[middle:]))
+        if half
+    ]
+    return Repair(
+        chain.from_iterable(half.frames for half in halves),
+        "+".join(dict.fromkeys(way for half in halves for way in half.method.split("+"))),
+        min(half.confidence for half in halves) / 2,
+        ("a cut lies inside the gap; each shot is continued to the middle",),
+    )
+
+
+def _repair_shot(
+    scene: Scene, gap: range, method: str, donors: range | None, evidence: Evidence | None
+) -> Repair:
+    efforts = subjects_at(scene, gap)
+    plans = thread_map(
+        lambda subject: plan_subject(
+            scene,
+            subject,
+            gap,
+            method=method,
+            donors=donors,
+            effort=efforts[subject],
+            evidence=evidence,
+        ),
+        efforts,
+    )
+    cutouts = Cutouts(scene, gap, full=True)
+    cutouts.prefetch((p.bank.tracks[i], int(p.bank.frames[i])) for p in plans for i in p.postures())
+    pixels = max(GAP_PIXELS / (len(gap) + 2), FRAME_PIXELS)
+
+    def layer(plan: Plan) -> Layer:
+        stage = stage_for(cutouts, plan, pixels * efforts[plan.subject] ** 0.5)
+        return Layer(stage, draw_subject(stage, plan))
+
+    layers = thread_map(layer, plans)
+    background = backdrop(cutouts, gap, list(efforts))
+    depth = cutouts.frame(gap.start - 1 if gap.start - 1 in scene.masks else gap.stop).dtype
+
+    def draw(frame: int) -> np.ndarray:
+        return _quantised(composite(background(frame), layers, frame), depth)
+
+    return Repair(_in_batches(draw, gap, cutouts.size), "postures", 0.5)
+
+
+def _in_batches(
+    draw: Callable[[int], np.ndarray], gap: range, size: tuple[int, int]
+) -> Iterator[np.ndarray]:
+    count = int(np.clip(BATCH_PIXELS // (size[0] * size[1]), 1, 8 * usable_cores()))
+    for start in range(0, len(gap), count):
+        yield from thread_map(draw, gap[start : start + count])
+
+
+def _quantised(image: np.ndarray, depth: np.dtype) -> np.ndarray:
+    gain, kind = (1, cv2.CV_8U) if depth == np.uint8 else (257, cv2.CV_16U)
+    return cv2.addWeighted(image, gain, image, 0, 0, dtype=kind)
+
+
+def warm_up() -> None:
+    """Import the libraries and load the kernels that a repair needs, or compile them."""
+    import sklearn.manifold  # noqa: F401
+
+    from posture.repair.drawing import plain
+    from posture.repair.glide import Side, glide
+    from posture.scene.cutouts import Picture
+    from posture.shape import shape_distances
+
+    ones = np.ones((32, 32), np.float32)
+    picture = Picture(cv2.merge([ones] * 4), np.eye(3))
+    side = Side(plain(lambda: picture, np.eye(3), (32, 32)), None, ones)
+    glide(side, side, 2)(1)
+    shape_distances([ones > 0] * 2, points=8, reference_points=4)

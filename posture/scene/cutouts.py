@@ -156,12 +156,9 @@ class Cutouts:
             clear = (1 - cv2.dilate(support, square(1))) * (1 - cv2.dilate(movers, square(2)))
             light = light_change(small, self._plate(frame, near, small=True), clear)
             plate = plate + pulled(light, to_small, size, cv2.BORDER_REPLICATE)
-        solid = _filled(body, small, small_plate)
-        return (
-            box,
-            plate,
-            *(pulled(m, to_small, size, cv2.BORDER_REPLICATE) for m in (support, solid)),
-        )
+        solid = _solid(body, small, small_plate)
+        support, solid = (pulled(m, to_small, size, cv2.BORDER_REPLICATE) for m in (support, solid))
+        return box, plate, support, solid
 
     def _own_side(self, body: np.ndarray, movers: np.ndarray, box: Box) -> np.ndarray:
         """1 where this body is the nearest mover, fading out towards the box's inner edges."""
@@ -211,7 +208,8 @@ class Cutouts:
 
     def _views(self, key: int) -> Iterable[tuple[np.ndarray, np.ndarray]]:
         """The nearest frames that between them show each pixel's background twice, with weights."""
-        scene, chosen = self.scene, {}
+        scene = self.scene
+        chosen: dict[int, np.ndarray] = {}
         times_seen = np.zeros(scene.window.size[::-1], np.float32)
         offsets = [sign * round(1.45**step) for step in range(1, 15) for sign in (1, -1)]
         nearest = (
@@ -239,13 +237,11 @@ class Cutouts:
             yield image, cv2.resize(weight, self.size)
 
 
-def _filled(body: np.ndarray, image: np.ndarray, plate: np.ndarray) -> np.ndarray:
-    """The float32 body with those holes closed that are not plainly background."""
-    contours, _ = cv2.findContours(
-        cv2.morphologyEx(body, cv2.MORPH_CLOSE, square(2)),
-        cv2.RETR_EXTERNAL,
-        cv2.CHAIN_APPROX_SIMPLE,
-    )
+def _solid(body: np.ndarray, image: np.ndarray, plate: np.ndarray) -> np.ndarray:
+    """The float32 body, with the holes of a faint match closed and the gaps between limbs open."""
+    contours, _ = cv2.findContours(body, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     outline = cv2.drawContours(np.zeros_like(body), contours, -1, 1, cv2.FILLED)
-    unlike = np.clip(blurred(difference(image, plate).astype(np.float32), 0.7) / 8 - 0.75, 0, 1)
-    return np.maximum(body, outline * unlike)
+    ratios = cv2.split((image + np.float32(12)) / (plate + np.float32(12)))
+    least, most = np.minimum.reduce(ratios), np.maximum.reduce(ratios)
+    unlike = np.maximum(np.maximum(0.8 - least, most - 1.02), 1.5 * (most - least) - 0.06)
+    return outline * np.clip(cv2.medianBlur(unlike, 3) * 8, 0, 1)

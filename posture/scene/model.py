@@ -32,17 +32,17 @@ def analyse(window: Window, gap: range) -> Scene:
     sides = thread_map(
         lambda side: follow(side[::-1], movers.masks, window, camera), window.sides(gap)
     )
-    tracks = [track for side in sides for track in side]
-    tracks = gather_residents(tracks, movers.masks, window, camera)
-    residents = [track for track in tracks if track.zone is not None]
     ends = {gap.start - 1, gap.stop}
-    travellers = [
+    tracks = [
         track
-        for track in tracks
-        if track.zone is None and (len(track.sightings) > 2 or ends & track.sightings.keys())
+        for side in sides
+        for track in side
+        if len(track.sightings) > 2 or ends & track.sightings.keys()
     ]
-    for track in travellers:
+    for track in tracks:
         complete_at_borders(track, window.size)
-    travellers = link(travellers, window, camera)
+    tracks = gather_residents(link(tracks, window, camera), movers.masks, window, camera)
+    residents = [track for track in tracks if track.zone is not None]
+    travellers = [track for track in tracks if track.zone is None]
     part_groups(travellers, gap, window, camera)
     return Scene(window, camera, movers.masks, movers.plates, residents + travellers)

@@ -51,6 +51,11 @@ def thumbnail_size(size: tuple[int, int]) -> tuple[int, int]:
     return max(1, round(width * zoom)), max(1, round(height * zoom))
 
 
+def reach(rate: float, gap: range) -> int:
+    """How many frames on each side of a gap a repair looks at."""
+    return max(int(np.clip(REACH_SECONDS * rate, *REACH_FRAMES)), len(gap) * 3 // 2)
+
+
 def read_window(
     source: FrameSource, gap: range, unusable: Sequence[range], donors: range | None = None
 ) -> Window:
@@ -58,8 +63,8 @@ def read_window(
 
     The two sides may still be different shots.
     """
-    reach = max(int(np.clip(REACH_SECONDS * source.rate, *REACH_FRAMES)), len(gap) * 3 // 2)
-    wanted = {*range(gap.start - reach, gap.stop + reach), *(donors or ())}
+    margin = reach(source.rate, gap)
+    wanted = {*range(gap.start - margin, gap.stop + margin), *(donors or ())}
     lost = [gap, *unusable]
     frames = [f for f in sorted(wanted) if 0 <= f < len(source) and not any(f in r for r in lost)]
     size = thumbnail_size(source.size)

@@ -63,12 +63,12 @@ def _within(path: np.ndarray, zone: np.ndarray) -> bool:
 
 def _travels(track: Track, path: np.ndarray, rate: float) -> bool:
     """Whether a track goes far, or keeps going one way at a walker's pace. A limb does neither."""
-    if len(path) < max(3, 0.3 * rate):
+    if len(path) < max(3, 0.7 * rate):
         return False
     size = np.percentile([seen.extent for seen in track.sightings.values()], 75)
     path = smoothed(track.frames, path, 0.15 * rate)
     net, length = np.hypot(*(path[-1] - path[0])), np.hypot(*np.diff(path, axis=0).T).sum()
-    pace = net / size * rate / len(path)
+    pace = net / size * rate / np.ptp(track.frames)
     return bool(
         np.hypot(*np.ptp(path, axis=0)) > 2.6 * size or (net > 0.75 * length and pace > 0.22)
     )

@@ -1,0 +1,31 @@
+"""Working with dense flows between premultiplied RGBA layers.
+
+A flow f from a to b is (H, W, 2) float32, with a(p) ≈ b(p + f(p)).
+"""
+
+import cv2
+import numpy as np
+
+from compositing.filters import blurred
+from compositing.geometry import warped
+
+_MISMATCH = np.array([[1 / 3, 1 / 3, 1 / 3, 40.0]], np.float32)
+
+
+def mismatch(first: np.ndarray, second: np.ndarray, sigma: float = 1.0) -> np.ndarray:
+    """The (H, W) local difference of two layers, in grey levels."""
+    return blurred(cv2.transform(cv2.absdiff(first, second), _MISMATCH), sigma)
+
+
+def length(flow: np.ndarray) -> np.ndarray:
+    return cv2.magnitude(*cv2.split(flow))
+
+
+def chained(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The flow from a to c, given those from a to b and from b to c."""
+    return first + warped(second, first)
+
+
+def inverted(flow: np.ndarray) -> np.ndarray:
+    """The flow from b to a, where that from a to b is smooth."""
+    return -warped(flow, -warped(flow, -flow))

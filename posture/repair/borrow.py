@@ -1,0 +1,122 @@
+"""Drawing borrowed postures so that they join the good frames without a seam."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from compositing.filters import blurred, weighted
+from compositing.flow import chained, inverted, mismatch
+from compositing.geometry import warped
+from posture.jit import thread_map
+from posture.repair.drawing import Drawing, faded, morph, moved, sketch
+from posture.repair.flow import dense_flow
+from posture.repair.routes import Strand
+from posture.repair.stage import Stage
+from posture.scene.bank import Bank
+
+# A donor with less of a say than this is not worth its flow.
+LEAST_WEIGHT = 0.08
+# Mismatches, in grey levels, at which a traced flow, and a good frame carried along it, count half.
+TRACE_TOLERANCE = 30
+CARRY_TOLERANCE = 20
+# The good frame is worth more than a donor just beside it.
+BESIDE_TOLERANCE = 60
+
+
+@dataclass(frozen=True)
+class _Seam:
+    """How the donors differ from the good frame at one end."""
+
+    time: int
+    filmed: Drawing
+    real: np.ndarray
+    visible: np.ndarray
+    shift: np.ndarray
+    traces: dict[int, tuple[np.ndarray, np.ndarray]]  # by time: the flow back, and its trust
+
+
+def donors_at(strands: Sequence[Strand], time: int) -> dict[int, float]:
+    """The postures to mix at a time, with their weights. A fractional posture is two."""
+    donors: dict[int, float] = {}
+    for strand in strands:
+        whole, part = divmod(float(strand.postures[time]), 1)
+        for posture, share in ((int(whole), 1 - part), (int(whole) + 1, part)):
+            donors[posture] = donors.get(posture, 0) + share * strand.weights[time]
+    least = min(LEAST_WEIGHT, max(donors.values()))
+    return {posture: weight for posture, weight in donors.items() if weight >= least}
+
+
+def borrow(
+    stage: Stage, bank: Bank, strands: Sequence[Strand], times: Sequence[int]
+) -> Callable[[int], Drawing]:
+    """A function that draws any of the rising `times` inside the gap.
+
+    The donors are compared with the good frame at each end. Their difference in shape and colour
+    is carried along the donors' own motion, and fades out towards the other end.
+    """
+
+    def guide(time: int) -> tuple[Drawing, np.ndarray]:
+        donors = donors_at(strands, time)
+        drawing = morph([stage.donor(bank, posture) for posture in donors], list(donors.values()))
+        return drawing, sketch(drawing)
+
+    times = [0, *times, stage.last]
+    guides, sketches = (dict(zip(times, part)) for part in zip(*thread_map(guide, times)))
+
+    def seam_at(end: int) -> _Seam | None:
+        if (filmed := stage.filmed(end)) is None:
+            return None
+        visible, donor = stage.visible(end), sketches[end]
+        real = donor + weighted(sketch(filmed) - donor, visible)
+        traces = _trace(sketches, times[:-1] if end == 0 else times[:0:-1])
+        return _Seam(end, filmed, real, visible, dense_flow(donor, real), traces)
+
+    seams = [seam for seam in thread_map(seam_at, (0, stage.last)) if seam]
+
+    def draw(time: int) -> Drawing:
+        donor = sketches[time]
+        shift, left = np.zeros_like(donor[..., :2]), np.ones_like(donor[..., 0])
+        drawing = []
+        for seam in seams:
+            lapse = abs(time - seam.time)
+            # With nothing to arrive at, the good frame's look need not fade out.
+            near = np.float32(1 - lapse / stage.last * len(seams) / 2)
+            back, trust = seam.traces[time]
+            carried = warped(seam.shift, back)
+            shift += near * _where_trusted(carried, trust, donor[..., 3])
+            flow = back + carried
+            error = mismatch(donor, warped(seam.real, flow), 1.5)
+            agree = _falling(error, CARRY_TOLERANCE + BESIDE_TOLERANCE / lapse**2)
+            weight = trust * agree * warped(seam.visible, flow) * near**2
+            drawing += faded(moved(seam.filmed, flow), weight)
+            left -= weight
+        return moved(drawing + faded(guides[time], left), inverted(shift))
+
+    return draw
+
+
+def _trace(
+    sketches: dict[int, np.ndarray], times: Sequence[int]
+) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+    """For each time but the first, the flow back to the first, and where that can be trusted."""
+    first = sketches[times[0]]
+    back, traces = np.zeros_like(first[..., :2]), {}
+    for earlier, later in pairwise(times):
+        back = chained(dense_flow(sketches[later], sketches[earlier]), back)
+        error = mismatch(sketches[later], warped(first, back), 1.5)
+        traces[later] = back, _falling(error, TRACE_TOLERANCE)
+    return traces
+
+
+def _where_trusted(flow: np.ndarray, trust: np.ndarray, alpha: np.ndarray) -> np.ndarray:
+    """The flow itself where it is trusted, and elsewhere that of the body nearby."""
+    body = alpha**2 * trust + np.float32(1e-3)
+    sigma = 0.03 * max(alpha.shape)
+    broad = weighted(blurred(weighted(flow, body), sigma), 1 / blurred(body, sigma))
+    return broad + weighted(flow - broad, trust)
+
+
+def _falling(error: np.ndarray, half: float) -> np.ndarray:
+    return 1 / (1 + (error / np.float32(half)) ** 2)

@@ -1,0 +1,73 @@
+"""Choosing who is redrawn in a gap, and how."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from compositing.filters import difference, square
+from compositing.geometry import corners
+from posture.repair.routes import Planner
+from posture.repair.subjects import Plan, borrowing, gliding
+from posture.scene.bank import build_bank
+from posture.scene.cutouts import box_around, region
+from posture.scene.model import Scene
+from posture.scene.tracks import Sighting, Track
+
+# Gives the (len(gap), N) costs of the planner's postures, from what the gap's frames still show.
+Evidence = Callable[[Scene, Planner], np.ndarray | None]
+
+BANK_SIZES = 60, 300
+FUSED_ROUTES = 3
+
+
+def subjects_at(scene: Scene, gap: range) -> dict[Track, float]:
+    """The movers beside the gap that can be lifted cleanly, each with its share of their area."""
+    beside = {
+        track: [track.sightings[end] for end in (gap.start - 1, gap.stop) if end in track.sightings]
+        for track in scene.tracks
+        if len(track.sightings) > 3
+    }
+    areas = {track: max(seen.area for seen in ends) for track, ends in beside.items() if ends}
+
+    def is_clean(track: Track) -> bool:
+        # Under a moving camera, a small patch in restless surroundings is parallax.
+        sure = scene.camera.fixed or areas[track] > 0.4 * max(areas.values())
+        return min(_unrest(scene, seen) for seen in beside[track]) < (0.3 if sure else 0.1)
+
+    kept = [track for track in areas if track.zone is not None or is_clean(track)]
+    return {track: areas[track] / sum(areas[other] for other in kept) for track in kept}
+
+
+def _unrest(scene: Scene, seen: Sighting) -> float:
+    """How much the surroundings differ from the plate, as a share of what the mover does."""
+    box = region(box_around(corners(seen.box), scene.window.size, 6))
+    change = difference(scene.window.thumbnails[seen.frame][box], scene.plates[seen.frame][box])
+    movers = scene.masks[seen.frame][box]
+    around = cv2.mean(change, 1 - cv2.dilate(movers, square(1)))[0]
+    return around / max(cv2.mean(change, movers)[0], 1e-6)
+
+
+def plan_subject(
+    scene: Scene,
+    subject: Track,
+    gap: range,
+    *,
+    method: str = "auto",
+    donors: range | None = None,
+    effort: float = 1.0,
+    evidence: Evidence | None = None,
+) -> Plan:
+    """`effort` is the subject's share of the picture's movers."""
+    size = int(np.clip(BANK_SIZES[1] * effort**0.5, *BANK_SIZES))
+    bank = build_bank(scene, subject, gap, size, donors)
+    plan = gliding(subject, bank, gap, scene.window.source.rate)
+    if method == "flow":
+        return plan
+    planner = Planner(bank, subject.zone is not None)
+    seen = evidence(scene, planner) if evidence else None
+    plan = borrowing(plan, planner, FUSED_ROUTES if effort > 0.1 else 1, seen)
+    times = np.arange(len(gap) + 2)
+    fade = 1 - np.exp(-((np.minimum(times, times[::-1]) / 1.5) ** 2))
+    return replace(plan, borrowing=plan.borrowing * fade)

@@ -1,0 +1,53 @@
+"""Laying drawn subjects over a background, the nearest last."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from compositing.filters import blurred, weighted
+from compositing.geometry import corners, pulled, transformed, translation
+from compositing.mattes import over
+from posture.repair.drawing import Drawing, paint
+from posture.repair.stage import Stage
+from posture.scene.cutouts import Box, box_around, region
+
+
+@dataclass(frozen=True)
+class Layer:
+    """One subject through a gap: its stage, and a function from a time to its drawing."""
+
+    stage: Stage
+    draw: Callable[[int], Drawing]
+
+    def nearness(self, frame: int) -> tuple[bool, float]:
+        """Lower feet are nearer. A resident's picture includes its surroundings, so lies behind."""
+        stage, time = self.stage, frame - self.stage.frame(0)
+        return stage.subject.zone is None, stage.centres[time, 1] + stage.scales[time] / 2
+
+    def painted(self, frame: int) -> tuple[Box, np.ndarray] | None:
+        """Its box in a frame and its premultiplied RGBA there, unless it is out of the picture."""
+        stage, time = self.stage, frame - self.stage.frame(0)
+        from_world = stage.cutouts.from_world(frame)
+        to_frame = from_world @ stage.to_world(time)
+        outline = transformed(corners((0, 0, *stage.size)) - 0.5, to_frame)
+        box = box_around(outline, stage.cutouts.size)
+        size, from_box = (box[2] - box[0], box[3] - box[1]), translation(*box[:2])
+        if min(size) <= 0:
+            return None
+        image = paint(self.draw(time), np.linalg.inv(to_frame) @ from_box, size)
+        if stage.subject.zone is not None:
+            zone = blurred(stage.subject.zone.astype(np.float32), 1.2)
+            to_world = np.linalg.inv(from_world) @ from_box
+            image = weighted(image, pulled(zone, to_world, size, cv2.BORDER_REPLICATE))
+        return box, image
+
+
+def composite(background: np.ndarray, layers: Iterable[Layer], frame: int) -> np.ndarray:
+    """Lay the subjects over a frame's float32 `background`, in place."""
+    for layer in sorted(layers, key=lambda layer: layer.nearness(frame)):
+        if painted := layer.painted(frame):
+            box, image = painted
+            background[region(box)] = over(image, background[region(box)])
+    return background

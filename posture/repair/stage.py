@@ -1,0 +1,98 @@
+"""The small canvas that follows a subject through a gap."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from compositing.geometry import corners, pulled, scaling, transformed, translation
+from posture.repair.drawing import Drawing, plain
+from posture.scene.bank import Bank, in_view
+from posture.scene.cutouts import Cutouts
+from posture.scene.tracks import Track
+
+SMALLEST_SIDE = 32
+LEGIBLE_HEIGHT = 128
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Times count from 0, the last good frame, to `len(gap) + 1`, the next good frame.
+
+    At each time the subject's centre is at `centres` in the world, with a size of `scales`.
+    `grid` takes stage pixels to a posture's own coordinates.
+    """
+
+    cutouts: Cutouts
+    subject: Track
+    gap: range
+    centres: np.ndarray
+    scales: np.ndarray
+    grid: np.ndarray
+    size: tuple[int, int]
+
+    @property
+    def last(self) -> int:
+        return len(self.gap) + 1
+
+    def frame(self, time: int) -> int:
+        return self.gap.start - 1 + time
+
+    def to_world(self, time: int) -> np.ndarray:
+        """Beyond either end, the stage moves on as it did there."""
+        near = min(max(time, 0), self.last)
+        inner = near + (1 if near == 0 else -1)
+        centre = self.centres[near] + abs(time - near) * (self.centres[near] - self.centres[inner])
+        return translation(*centre) @ scaling(self.scales[near], self.scales[near]) @ self.grid
+
+    def filmed(self, time: int) -> Drawing | None:
+        """The subject as it was filmed at a time outside the gap, if it was."""
+        if self.frame(time) not in self.subject.sightings:
+            return None
+        picture = partial(self.cutouts.picture, self.subject, self.frame(time))
+        return plain(picture, self.to_world(time), self.size)
+
+    def visible(self, time: int) -> np.ndarray:
+        """The part of the stage in which the subject could be seen at a good time."""
+        scene, seen = self.cutouts.scene, self.subject.sightings[self.frame(time)]
+        view = (
+            in_view(scene, seen)
+            if self.subject.zone is None
+            else np.ones(scene.window.size[::-1], np.float32)
+        )
+        return pulled(view, scene.camera.view(seen.frame) @ self.to_world(time), self.size)
+
+    def donor(self, bank: Bank, posture: int) -> Drawing:
+        picture = partial(self.cutouts.picture, bank.tracks[posture], int(bank.frames[posture]))
+        return plain(picture, bank.to_world(posture) @ self.grid, self.size)
+
+
+def set_stage(
+    cutouts: Cutouts,
+    subject: Track,
+    bank: Bank,
+    gap: range,
+    path: tuple[np.ndarray, np.ndarray],
+    postures: Iterable[int],
+    pixels: float,
+) -> Stage:
+    """A stage of about `pixels` that holds the given postures, shadows and all."""
+    outlines = []
+    for posture in postures:
+        picture = cutouts.picture(bank.tracks[posture], int(bank.frames[posture]))
+        outline = corners((0, 0, *picture.image.shape[1::-1])) - 0.5
+        outlines.append(
+            transformed(outline, np.linalg.inv(picture.from_world @ bank.to_world(posture)))
+        )
+    margin = 0 if subject.zone is not None else 0.04
+    low, high = np.min(outlines, axis=(0, 1)) - margin, np.max(outlines, axis=(0, 1)) + margin
+    native = path[1].mean() * cutouts.size[0] / cutouts.scene.window.size[0]
+    # Flow is poor on limbs a few pixels wide, so a small subject is enlarged.
+    density = min(
+        (pixels / (high - low).prod()) ** 0.5, max(native, min(2 * native, LEGIBLE_HEIGHT))
+    )
+    width, height = np.maximum(np.ceil((high - low) * density), SMALLEST_SIDE).astype(int).tolist()
+    grid = translation(*(low + high) / 2) @ scaling(1 / density, 1 / density)
+    grid = grid @ translation((1 - width) / 2, (1 - height) / 2)
+    return Stage(cutouts, subject, gap, *path, grid, (width, height))

@@ -1,0 +1,108 @@
+"""Restoring one subject: its plan, and the drawings that follow from it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from posture.repair.borrow import borrow, donors_at
+from posture.repair.drawing import Drawing, morph
+from posture.repair.glide import Side, glide
+from posture.repair.paths import Path, borrowed_path, own_path
+from posture.repair.routes import Planner, Strand
+from posture.repair.stage import Stage, set_stage
+from posture.scene.bank import Bank
+from posture.scene.cutouts import Cutouts
+from posture.scene.tracks import Track
+
+# The cost of stretching a route by a body height, in units of the bank's spread.
+STRETCH_COST = 2.0
+# A route's say falls with this power of its cost, and below the least it is dropped.
+SAY_POWER, LEAST_SAY = 2.5, 0.2
+# A way of drawing with less of a share than this is left out.
+LEAST_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How one subject crosses a gap.
+
+    `borrowing` is the share of borrowed postures at each time, the rest being flow between the
+    good frames. `cost` is the best route's.
+    """
+
+    subject: Track
+    bank: Bank
+    gap: range
+    path: Path
+    borrowing: np.ndarray
+    strands: tuple[Strand, ...] = ()
+    cost: float = np.inf
+
+    def postures(self) -> set[int]:
+        """Those that it draws from."""
+        ends = self.gap.start - 1, self.gap.stop
+        used = {self.bank.own[frame] for frame in ends if frame in self.bank.own}
+        if self.borrowing.any():
+            used |= {p for time in range(len(self.gap) + 2) for p in donors_at(self.strands, time)}
+        return used
+
+
+def gliding(subject: Track, bank: Bank, gap: range, rate: float) -> Plan:
+    return Plan(subject, bank, gap, own_path(bank, gap, rate), np.zeros(len(gap) + 2))
+
+
+def borrowing(plan: Plan, planner: Planner, count: int, evidence: np.ndarray | None = None) -> Plan:
+    """A gliding plan with up to `count` routes fused in its place, if there are any."""
+    routes = planner.routes(plan.gap, count + 1, evidence)
+    if not routes:
+        return plan
+    stretches = [borrowed_path(plan.bank, plan.gap, r.strands, plan.path)[1] for r in routes]
+    costs = np.array([route.cost for route in routes]) + 1e-6
+    costs += STRETCH_COST * planner.spread * np.square(stretches)
+    says = (costs.min() / costs) ** SAY_POWER
+    kept = [index for index in np.argsort(costs)[:count] if says[index] > LEAST_SAY]
+    strands = tuple(
+        replace(strand, weights=strand.weights * says[index] / says[kept].sum())
+        for index in kept
+        for strand in routes[index].strands
+    )
+    path = borrowed_path(plan.bank, plan.gap, strands, plan.path)[0]
+    shares = np.ones_like(plan.borrowing)
+    return replace(plan, path=path, borrowing=shares, strands=strands, cost=float(costs.min()))
+
+
+def stage_for(cutouts: Cutouts, plan: Plan, pixels: float) -> Stage:
+    return set_stage(cutouts, plan.subject, plan.bank, plan.gap, plan.path, plan.postures(), pixels)
+
+
+def draw_subject(
+    stage: Stage, plan: Plan, times: Sequence[int] | None = None
+) -> Callable[[int], Drawing]:
+    """A function that draws any of `times`, by default all those inside the gap."""
+    times = times or range(1, stage.last)
+    shares = plan.borrowing[list(times)]
+    if shares.max() < LEAST_SHARE:
+        return glided(stage)
+    borrowed = borrow(stage, plan.bank, plan.strands, times)
+    if shares.min() > 1 - LEAST_SHARE:
+        return borrowed
+    flowed = glided(stage)
+
+    def draw(time: int) -> Drawing:
+        share = plan.borrowing[time]
+        if min(share, 1 - share) < LEAST_SHARE:
+            return (borrowed if share > 0.5 else flowed)(time)
+        return morph((borrowed(time), flowed(time)), (share, 1 - share))
+
+    return draw
+
+
+def glided(stage: Stage) -> Callable[[int], Drawing]:
+    """Flow between the good frames. With only one, the subject keeps that posture."""
+    sides = [
+        Side(filmed, stage.filmed(beyond), stage.visible(time))
+        for time, beyond in ((0, -1), (stage.last, stage.last + 1))
+        if (filmed := stage.filmed(time))
+    ]
+    return glide(sides[0], sides[1], stage.last) if len(sides) == 2 else lambda _: sides[0].filmed
