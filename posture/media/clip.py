@@ -82,12 +82,10 @@ class Clip(ABC):
         small = colour.thumbnail(self.picture(index), self.orientation.size(size))
         return self.orientation.upright(small)
 
-    def small_yuvs(
-        self, frames: range, size: tuple[int, int], *, keep: bool
-    ) -> Iterator[np.ndarray]:
-        """`frames` reduced to `size`, in YUV and not turned upright."""
+    def small_yuvs(self, size: tuple[int, int]) -> Iterator[np.ndarray]:
+        """Every frame reduced to `size`, in YUV and not turned upright."""
         size = self.orientation.size(size)
-        return (colour.small_yuv(self.picture(index, keep=keep), size) for index in frames)
+        return (colour.small_yuv(picture, size) for picture in self.pictures())
 
     def picture(self, index: int, *, keep: bool = True) -> av.VideoFrame:
         """Frame `index` as decoded; without `keep` nothing is added to the cache."""

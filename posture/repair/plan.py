@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, cast
 import cv2
 import numpy as np
 
+from compositing.geometry import size_of
 from posture.errors import InputError
 from posture.ranges import Span, parse_additions, parse_spans, runs
 from posture.repair.cadence import Renumbered, Repairer, keeping_cadence
@@ -19,16 +20,14 @@ from posture.repair.fields import by_field
 from posture.repair.methods import METHODS
 from posture.repair.survey import Survey, survey, survey_size
 from posture.report import Frames, Gap, Observer, Report
-from posture.source import FrameSource
+from posture.scene.window import reach, thumbnail_size
+from posture.source import FrameSource, reduced
 from posture.timeline import Timeline, find_holes
 
 if TYPE_CHECKING:
     from posture.media import Clip, Edit
     from posture.repair.gap import Repair
 
-# As far as a repair looks on each side of a gap.
-_REACH_SECONDS = 4.5
-_REACH_FRAMES = (60, 180)
 _MOST_DONORS = 2000
 
 
@@ -38,6 +37,33 @@ class _Surroundings:
 
     damaged: np.ndarray
     repeats: np.ndarray
+
+
+class _Remembering:
+    """A source that keeps the thumbnails of a survey, so that the repair reads no frame again."""
+
+    def __init__(self, source: FrameSource) -> None:
+        self.size, self.rate, self._source = source.size, source.rate, source
+        self._small = thumbnail_size(source.size)
+        self._kept: dict[int, np.ndarray] = {}
+
+    def __len__(self) -> int:
+        return len(self._source)
+
+    def frame(self, index: int) -> np.ndarray:
+        return self._source.frame(index)
+
+    def thumbnail(self, index: int, size: tuple[int, int]) -> np.ndarray:
+        if size == self._small and index in self._kept:
+            return self._kept[index]
+        return self._source.thumbnail(index, size)
+
+    def remember(self, index: int) -> np.ndarray:
+        self._kept[index] = self.thumbnail(index, self._small)
+        return self._kept[index]
+
+    def forget_all_but(self, wanted: np.ndarray) -> None:
+        self._kept = {index: image for index, image in self._kept.items() if wanted[index]}
 
 
 class Plan:
@@ -50,7 +76,7 @@ class Plan:
         observer: Observer,
         clip: "Clip | None" = None,
     ) -> None:
-        self.timeline, self._source, self._clip = timeline, source, clip
+        self.timeline, self._source, self._clip = timeline, _Remembering(source), clip
         self._observer = observer
         self.chosen = timeline.added.copy()
         self.damage: list[Damage] = []
@@ -79,7 +105,7 @@ class Plan:
         """Take the frames named, or with None those that are surely damaged. Returns the gaps."""
         timeline = self.timeline
         if missing is None:
-            self._whole = self._survey(range(len(self._source)), "Searching")
+            self._whole = self._search()
             self.damage = find_damage(timeline, self._whole, self._clip)
             stretches = [damage.slots for damage in self.damage if damage.sure]
         else:
@@ -189,9 +215,9 @@ class Plan:
         source = Renumbered(self._source, timeline.frames, self._source.rate)
         self._observer.starting(self.describe(gap))
         result = keeping_cadence(repair, around.repeats)(source, bridged, unusable, self._donors)
-        notes = list(result.notes)
+        notes, near = list(result.notes), reach(timeline.rate, gap)
         for run in runs(around.damaged & ~self.chosen & (timeline.frames >= 0)):
-            if abs(run.start - gap.start) <= len(gap) + _REACH_FRAMES[1]:
+            if run.start < gap.stop + near and run.stop > gap.start - near:
                 notes.append(f"not used, since it looks damaged too: {timeline.spelling(run)}")
         done = replace(
             self.describe(gap),
@@ -210,18 +236,18 @@ class Plan:
             self._clip.focus = self.timeline.frames_in(gap).start
         if self._latest is not None and (self._whole or self._latest[0] == gap):
             return self._latest[1]
-        timeline = self.timeline
-        reach = max(int(np.clip(_REACH_SECONDS * timeline.rate, *_REACH_FRAMES)), len(gap) * 3 // 2)
+        timeline, near = self.timeline, reach(self.timeline.rate, gap)
         wanted = np.zeros(len(timeline), bool) if self._donors is None else self._donors.copy()
-        wanted[max(0, gap.start - reach) : gap.stop + reach] = True
+        wanted[max(0, gap.start - near) : gap.stop + near] = True
         if self._clip is None:
             wanted &= ~self.chosen  # the frames that an array lacks may hold anything
+        self._source.forget_all_but(wanted[timeline.slots])
         surveys = [self._whole] if self._whole else map(self._survey, runs(wanted[timeline.slots]))
         damaged, repeats = np.zeros((2, len(timeline)), bool)
         for part in surveys:
             repeats[timeline.slots[part.repeats()]] = True
             for damage in find_damage(timeline, part, self._clip):
-                blank = damage.kind in ("black", "overwritten") and len(damage.slots) < reach
+                blank = damage.kind in ("black", "overwritten") and len(damage.slots) < near
                 if damage.sure or blank:
                     damaged[damage.slots.start : damage.slots.stop] = True
         self._latest = gap, _Surroundings(damaged, repeats)
@@ -246,16 +272,18 @@ class Plan:
             more = f" and {len(left) - 5} more" * (len(left) > 5)
             yield f"holes that are not named stay unfilled: {','.join(left[:5])}{more}"
 
-    def _survey(self, frames: range, stage: str | None = None) -> Survey:
-        size = survey_size(self._source.size)
+    def _search(self) -> Survey:
+        """Survey every frame, keeping none."""
+        frames, size = range(len(self._source)), survey_size(self._source.size)
         if self._clip is not None:
-            images = self._clip.small_yuvs(frames, size, keep=stage is None)
+            images = self._clip.small_yuvs(size)
         else:
-            images = (
-                cv2.cvtColor(self._source.thumbnail(i, size), cv2.COLOR_RGB2YCrCb) for i in frames
-            )
-        if stage is not None:
-            images = _reported(images, partial(self._observer.progress, stage, total=len(frames)))
+            images = (_small_yuv(self._source.frame(index)) for index in frames)
+        report = partial(self._observer.progress, "Searching", total=len(frames))
+        return survey(frames, _reported(images, report), self.timeline.rate)
+
+    def _survey(self, frames: range) -> Survey:
+        images = (_small_yuv(self._source.remember(index)) for index in frames)
         return survey(frames, images, self.timeline.rate)
 
 
@@ -287,6 +315,10 @@ def _repair(
     others = [run for run in runs(unusable) if run != gap]
     allowed = runs(donors)[0] if donors is not None and donors.any() else None
     return repair_gap(source, gap, unusable=others, method=method, donors=allowed)
+
+
+def _small_yuv(image: np.ndarray) -> np.ndarray:
+    return cv2.cvtColor(reduced(image, survey_size(size_of(image))), cv2.COLOR_RGB2YCrCb)
 
 
 def _reported(items: Iterable[np.ndarray], report: Callable[[int], None]) -> Iterator[np.ndarray]:
