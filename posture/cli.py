@@ -1,6 +1,7 @@
 """What the commands share: errors, exit status, start-up and the progress bar."""
 
 import argparse
+import gc
 import importlib.util
 import io
 import os
@@ -83,6 +84,9 @@ class WarmUp:
         # Each of the decoder's many short calls would else wait 5 ms for the importing thread.
         self._interval = sys.getswitchinterval()
         sys.setswitchinterval(5e-5)
+        # A sixth of the imports' time goes to searching their objects for garbage.
+        self._thresholds = gc.get_threshold()
+        gc.set_threshold(100_000)
         self._thread = threading.Thread(target=self._load, daemon=True)
         self._thread.start()
 
@@ -98,6 +102,8 @@ class WarmUp:
             from posture.repair.gap import warm_up
 
             warm_up()
+        gc.freeze()
+        gc.set_threshold(*self._thresholds)
         sys.setswitchinterval(self._interval)
 
 

@@ -1,7 +1,7 @@
 """What video files and image folders share: pictures by number, through a bounded cache."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from pathlib import Path
 
@@ -95,7 +95,7 @@ class Clip(ABC):
             raise IndexError(f"frame {index} of {len(self)}")
         start = self._next
         if start != index and (start is None or not self.entry(index) <= start < index):
-            start = self.entry(index)
+            start = max(self.entry(index), index - keep * (_KEPT_ON_THE_WAY - 1))
             self._cursor = self.pictures(start)
         for number in range(start, index + 1):
             picture = next(self._cursor)
@@ -103,6 +103,13 @@ class Clip(ABC):
                 self._remember(number, picture)
         self._next = index + 1
         return picture
+
+    def cached(self, frames: Iterable[int]) -> list[av.VideoFrame]:
+        """The pictures of `frames` if none needs decoding, or else an empty list."""
+        try:
+            return [self._cache[index] for index in frames]
+        except KeyError:
+            return []
 
     def forget(self) -> None:
         """Free the cache and the decoder."""

@@ -67,11 +67,12 @@ class PacketIndex:
         return int(np.searchsorted(self.times[self.order], self.times[packet]))
 
 
-def open_video(path: Path) -> tuple[InputContainer, VideoStream]:
-    """The file and its main video stream."""
+def open_video(path: Path, *, probe: bool = True) -> tuple[InputContainer, VideoStream]:
+    """The file and its main video stream. Only decoding needs the `probe` of the first frames."""
+    options = {} if probe else {"skip_frame": "all"}
     try:
         # The prefix keeps a colon in a name from being read as a protocol.
-        container = av.open(f"file:{path}", metadata_errors="replace")
+        container = av.open(f"file:{path}", options=options, metadata_errors="replace")
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except av.FFmpegError:

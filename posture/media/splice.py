@@ -1,19 +1,23 @@
 """Re-encode only the stretches that change, and copy the other packets."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
 import av
 import numpy as np
 from av.codec.context import Flags
 
-from posture.media.colour import bit_depth
+from posture.media.colour import bit_depth, is_planar_yuv
 from posture.media.edit import Edit
 from posture.media.encode import matching_encoding
 from posture.media.index import new_packet
 from posture.media.nal import DOLBY_VISION_HEADER, split_at_start_codes
 from posture.media.verify import Check, SpliceError
 from posture.media.video import VideoFile
+
+_LEAST_TAIL = 20  # frames; fewer are not worth a keyframe and an encoder of their own
 
 
 @dataclass(frozen=True)
@@ -102,32 +106,61 @@ class Splice:
 
     def encoded(self, segment: Segment) -> Iterator[av.Packet]:
         """The segment's packets. Raises SpliceError unless they decode in their place."""
-        assert self._encoding
-        edit, video, durations = self.edit, self.video, self.edit.durations
-        extras: dict[int, list[bytes]] = {}
-        with Check(self, segment) as check:
-
-            def pictures() -> Iterator[av.VideoFrame]:
-                for frame, picture in zip(segment.frames, edit.pictures(segment.frames)):
-                    check.expect(frame, picture, exact=self._exact and edit.kept[frame] >= 0)
-                    extras[frame] = self._dolby_vision(picture)
-                    yield picture
-
-            encoder = self._encoding.encoder(video)
-            for packet in self._encoding.packets(encoder, pictures(), segment.frames.start):
-                frame, data = packet.pts or 0, bytes(packet)
-                if self._framing:
-                    units, before = self._framing.adopt(data), self._hdr_units * packet.is_keyframe
-                    data = self._framing.with_extras(units, before, extras.pop(frame))
-                check.feed(frame, data)
-                result = self._packet(data, is_keyframe=packet.is_keyframe)
-                result.pts, result.duration = int(edit.times[frame]), int(durations[frame])
-                yield result
-            check.finish()
+        edit, frames, tail = self.edit, segment.frames, self._ready_tail(segment)
+        head, rest = frames[: len(frames) - len(tail)], frames[len(frames) - len(tail) :]
+        with ExitStack() as stack:
+            checks = [
+                stack.enter_context(Check(self, replace(segment, frames=head), after=not tail))
+            ]
+            later = None
+            if tail:
+                checks += [
+                    stack.enter_context(Check(self, replace(segment, frames=rest), before=False))
+                ]
+                thread = stack.enter_context(ThreadPoolExecutor(1))
+                later = thread.submit(lambda: list(self._packets(rest, tail, checks[1])))
+            yield from self._packets(head, edit.pictures(head), checks[0])
+            yield from later.result() if later else ()
+            for check in reversed(checks):
+                check.compare_copies()
 
     def output_frame(self, packet: int) -> int:
         frame = self.video.index.frames[packet]
         return int(self._output_frames[frame]) if frame >= 0 else -1
+
+    def _ready_tail(self, segment: Segment) -> list[av.VideoFrame]:
+        """The good pictures that end a segment, if they can be encoded during the repair."""
+        kept = self.edit.kept[segment.frames.start : segment.frames.stop]
+        start = int(np.flatnonzero(kept < 0).max(initial=-1)) + 1
+        # Two keyframes in a row would need different ids, and two threads cannot convert a picture.
+        if start < 2 or len(kept) - start < _LEAST_TAIL or not is_planar_yuv(self.video.model):
+            return []
+        return self.video.cached(kept[start:].tolist())
+
+    def _packets(
+        self, frames: range, pictures: Iterable[av.VideoFrame], check: Check
+    ) -> Iterator[av.Packet]:
+        assert self._encoding
+        edit, durations = self.edit, self.edit.durations
+        extras: dict[int, list[bytes]] = {}
+
+        def announced() -> Iterator[av.VideoFrame]:
+            for frame, picture in zip(frames, pictures):
+                check.expect(frame, picture, exact=self._exact and edit.kept[frame] >= 0)
+                extras[frame] = self._dolby_vision(picture)
+                yield picture
+
+        encoder = self._encoding.encoder(self.video)
+        for packet in self._encoding.packets(encoder, announced(), frames.start):
+            frame, data = packet.pts or 0, bytes(packet)
+            if self._framing:
+                units, before = self._framing.adopt(data), self._hdr_units * packet.is_keyframe
+                data = self._framing.with_extras(units, before, extras.pop(frame))
+            check.feed(frame, data)
+            result = self._packet(data, is_keyframe=packet.is_keyframe)
+            result.pts, result.duration = int(edit.times[frame]), int(durations[frame])
+            yield result
+        check.finish()
 
     def _plan(self, unwanted: np.ndarray) -> list[Segment]:
         """One segment from the last safe point before each change to the next keyframe."""

@@ -28,11 +28,14 @@ class Check:
     """Decodes across one segment, on a thread of its own while the segment is being made.
 
     Every frame must come, in order. Copied frames must decode bit for bit as before, and the
-    others must show what the encoder was given.
+    others must show what the encoder was given. A part of a segment is checked against the
+    copied frames `before` or `after` it only.
     """
 
-    def __init__(self, splice: "Splice", segment: "Segment") -> None:
-        self._splice, self._segment = splice, segment
+    def __init__(
+        self, splice: "Splice", segment: "Segment", *, before: bool = True, after: bool = True
+    ) -> None:
+        self._splice, self._segment, self._after = splice, segment, after
         self._place = f"the splice at frames {segment.frames[0]}-{segment.frames[-1]}"
         self._container, stream = open_video(splice.video.path)
         self._decoder = stream.codec_context
@@ -43,7 +46,7 @@ class Check:
         self._thread = ThreadPoolExecutor(1)
         self._jobs: list[Future[None]] = []
         keys, start = splice.video.index.keys, segment.packets.start
-        if start > keys[0]:
+        if before and start > keys[0]:
             key = int(keys[np.searchsorted(keys, start) - 1])
             self._jobs.append(self._thread.submit(self._decode_copies, key, start))
 
@@ -63,13 +66,17 @@ class Check:
 
     def finish(self) -> None:
         splice, stop = self._splice, self._segment.packets.stop
-        if stop < len(splice.copied) and splice.copied[stop]:
+        if self._after and stop < len(splice.copied) and splice.copied[stop]:
             count = len(self._segment.leading) + 2 * _CHECKED_FRAMES
             self._jobs.append(self._thread.submit(self._decode_copies, stop, stop + count))
         self._jobs.append(self._thread.submit(self._decode, 0, None))
         self._wait(leaving=0)
         if self._awaited:
             raise SpliceError(f"{self._place} loses frame {min(self._awaited)}")
+
+    def compare_copies(self) -> None:
+        """Call this after `finish`, on the thread that reads the source."""
+        splice = self._splice
         # Those after the splice first: the source's decoder stands there.
         for frame in sorted(self._copies, key=lambda frame: frame < self._segment.frames.start):
             kept = int(splice.edit.kept[frame])
@@ -98,11 +105,13 @@ class Check:
             leading = splice.times[number] < splice.times[start]
             if near and not leading and frame >= segment.frames.start - _CHECKED_FRAMES:
                 self._awaited[frame] = None
+            splice.video.hurry(self._decoder, frame < segment.frames.start - _CHECKED_FRAMES)
             try:
                 self._decode(frame, bytes(packet))
             except av.InvalidDataError:  # old damage is no fault of the splice
                 if follows:
                     raise
+        splice.video.hurry(self._decoder, False)
 
     def _decode(self, frame: int, data: bytes | None) -> None:
         packet = None

@@ -8,6 +8,7 @@ from pathlib import Path
 import av
 import numpy as np
 from av.container import InputContainer
+from av.video.codeccontext import VideoCodecContext
 from av.video.frame import PictureType
 from av.video.stream import VideoStream
 
@@ -58,7 +59,7 @@ class VideoFile(Clip):
     def pictures(self, start: int = 0) -> Iterator[av.VideoFrame]:
         """A frame that does not decode shows the one before it, as in a player."""
         waiting: dict[int, av.VideoFrame] = {}
-        source = self._decode(self.index.key_before(start))
+        source = self._decode(self.index.key_before(start), wanted=start)
         last = self.model
         for number in range(start, len(self)):
             while number not in waiting and len(waiting) <= _MOST_LATE:
@@ -96,17 +97,32 @@ class VideoFile(Clip):
 
     def packets(self, start: int) -> Iterator[av.Packet]:
         """The packets from keyframe packet `start` on."""
-        container, _, packets = self._open_at(start)
+        container, _, packets = self._open_at(start, probe=False)
         with container:
             yield from packets
 
-    def _decode(self, start: int, *, threads: bool = True) -> Iterator[tuple[int, av.VideoFrame]]:
-        """Frame numbers and pictures from keyframe packet `start` on."""
+    def hurry(self, decoder: VideoCodecContext, unwanted: bool) -> None:
+        """Let `decoder` pass over its next packet if it is `unwanted` and nothing refers to it."""
+        # In HEVC, higher layers may refer to pictures that FFmpeg would pass over.
+        if self.codec == "h264" and not self.index.pictureless:
+            decoder.skip_frame = "NONREF" if unwanted else "DEFAULT"
+
+    def _decode(
+        self, start: int, *, wanted: int = 0, threads: bool = True
+    ) -> Iterator[tuple[int, av.VideoFrame]]:
+        """Frame numbers and pictures from keyframe packet `start` on; all from frame `wanted`."""
         container, stream, packets = self._open_at(start)
         frames = self.index.frames
+
+        def hurried() -> Iterator[av.Packet]:
+            for packet in self._numbered(packets, start):
+                if wanted:
+                    self.hurry(stream.codec_context, bool(frames[packet.pts] < wanted))
+                yield packet
+
         with container:
             stream.thread_type = "AUTO" if threads else "NONE"
-            for picture in decoded(stream, self._numbered(packets, start)):
+            for picture in decoded(stream, hurried()):
                 packet = picture.pts
                 if packet is None or frames[packet] < 0:
                     continue
@@ -128,12 +144,14 @@ class VideoFile(Clip):
             packet.pts = packet.dts = number
             yield packet
 
-    def _open_at(self, start: int) -> tuple[InputContainer, VideoStream, Iterator[av.Packet]]:
+    def _open_at(
+        self, start: int, *, probe: bool = True
+    ) -> tuple[InputContainer, VideoStream, Iterator[av.Packet]]:
         """Seeks land near their target, or nowhere; a packet's byte position tells where."""
         index = self.index
         place = int(np.searchsorted(index.keys, start))
         for key in (index.keys[place - back] for back in (0, 1, 3) if place - back > 0):
-            container, stream = open_video(self.path)
+            container, stream = open_video(self.path, probe=probe)
             try:
                 container.seek(int(index.seek_times[key]), stream=stream)
             except av.FFmpegError:
@@ -145,7 +163,7 @@ class VideoFile(Clip):
                 if same.sum() == 1 and (landed := int(same.argmax())) <= start:
                     return container, stream, islice(chain([packet], packets), start - landed, None)
             container.close()
-        container, stream = open_video(self.path)
+        container, stream = open_video(self.path, probe=probe)
         return container, stream, islice(demuxed(container, stream), start, None)
 
     def _note_early_end(self, promised: float) -> None:

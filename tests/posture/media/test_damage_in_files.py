@@ -4,6 +4,7 @@ import pytest
 
 from posture.example import walking_clip
 from posture.inpaint import inpaint_video
+from posture.media import VideoFile, open_clip
 
 PAN = walking_clip(60, (128, 72), pan=(1, 0))
 
@@ -92,3 +93,11 @@ def test_a_file_that_is_cut_short_says_where_it_ends(make, show, calls, name):
         count = sum(1 for _ in container.decode(video=0))
     assert 10 < count < 40
     assert f"cut short: it ends at frame {count - 1} " in report.notes[0]
+
+
+def test_the_repair_gets_its_thumbnails_without_a_second_decoding(make, calls, monkeypatch):
+    source = make()
+    truth = open_clip(source).thumbnail(3, (128, 72))
+    inpaint_video(source, missing="30-32")
+    monkeypatch.setattr(VideoFile, "pictures", None)
+    assert np.array_equal(calls[0].source.thumbnail(3, (128, 72)), truth)

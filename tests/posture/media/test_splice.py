@@ -188,3 +188,33 @@ def test_lossless_copies_where_no_good_frame_needs_encoding(make, show):
     report = inpaint_video(source, missing="15-29", lossless=True)
     assert show(report.output).changed_from(show(source)) == list(range(15, 30))
     assert report.notes == ("15 frames encoded, 45 copied",)
+
+
+@pytest.mark.parametrize("codec", ["libx264", "libx265"])
+@pytest.mark.parametrize("add", [None, {12: 3}])
+def test_a_long_tail_is_encoded_on_its_own(make, show, codec, add):
+    source = make(codec=codec, coding="keyint=45:min-keyint=45:bframes=3:scenecut=0")
+    report = inpaint_video(source, missing="10-11", add=add)
+    before, after = show(source), show(report.output)
+    extra = 3 * bool(add)
+    assert after.pictures[12 + extra].key_frame
+    assert after.data[:6] + after.data[45 + extra :] == before.data[:6] + before.data[45:]
+    shown = np.r_[0:10, [9] * (2 + extra), 12:60]
+    assert max(np.std(after.rgb(n) - before.rgb(old)) for n, old in enumerate(shown)) < 4.5
+
+
+def test_a_tail_that_spoils_the_copied_frames_is_noticed(make, monkeypatch):
+    source = make(codec="libx265", coding="keyint=45:open-gop=0:ctu=64:sao=1:scenecut=0")
+    monkeypatch.setattr(nal.Framing, "with_parameter_sets", lambda self, data, after_splice: data)
+    assert "the splice at frames 12-44" in inpaint_video(source, missing="10-11").notes[-1]
+
+
+@pytest.mark.parametrize("name", ["in.mp4", "in.ts"])
+def test_frames_deep_in_a_gop_decode_as_in_sequence(make, show, name):
+    source = make(name, coding="keyint=50:bframes=3:b-adapt=0")
+    truth, clip = show(source), open_clip(source)
+    for index in np.random.default_rng(0).permutation(60)[:20].tolist():
+        clip.forget()
+        picture = clip.picture(index, keep=bool(index % 2))
+        assert picture.to_ndarray(format="rgb48le").tobytes() == truth.data[index]
+    assert not clip.broken()
