@@ -191,7 +191,7 @@ def _carried(
             pulled(picture, shift, size_of(image), cv2.BORDER_REPLICATE)
             for picture in (window.thumbnails[key], keys[key])
         )
-        flow = _flow(image, other)
+        flow = quick_flow(image, other)
         errors.append(blurred(difference(image, warped(other, flow)), 0.8))
         labels.append(warped(mask, flow))
     label = np.where(errors[0] <= errors[-1], labels[0], labels[-1])
@@ -202,7 +202,8 @@ def _carried(
     return mask
 
 
-def _flow(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def quick_flow(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The rough flow between two RGB thumbnails, or parts of them."""
     if min(first.shape[:2]) < 32:  # less than the flow's pyramid needs
         return np.zeros((*first.shape[:2], 2), np.float32)
     flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)

@@ -39,6 +39,8 @@ STRETCH_PIXELS = 33_000_000
 STRETCH_FRAMES = (60, 400)
 # Frames from all over a fixed shot, which show what someone hides for a whole stretch.
 FAR_SAMPLES = 6
+# A box has the usual width and height of so many seconds.
+STEADY_SECONDS = 1.5, 3.0
 
 _HEADER = struct.Struct("4HI2f?")
 
@@ -143,16 +145,18 @@ class Cast:
         return np.s_[y0:y1, x0:x1], blurred(large, 0.4 * self._zoom[0]) > 120
 
     def boxes(self, id: int) -> dict[int, np.ndarray]:
-        """By frame, the full-size x0, y0, x1, y1 of the whole body, also while it is hidden."""
+        """By frame, the full-size x0, y0, x1, y1 of the whole body, also while it is hidden.
+
+        A box keeps its size through a stride, and while something hides part of the body.
+        """
         if id in self.given_boxes:
             return dict(self.given_boxes[id])
         subject = self[id]
-        table, frames, span = subject.table(), np.array(list(subject)), np.array(subject.span)
-        centres, shared = table[:, 5:7], table[:, 7] > 0
-        reach = table[:, :4] - np.tile(centres, 2)
-        if 0 < shared.sum() < len(shared):
-            reach = _interpolated(frames, frames[~shared], reach[~shared])
-        boxes = _interpolated(span, frames, reach + np.tile(centres, 2))
+        boxes = _interpolated(
+            np.array(subject.span), np.array(list(subject)), subject.table()[:, :4]
+        )
+        if not subject.stays:
+            boxes = _steadied(boxes, self.source.rate)
         return dict(zip(subject.span, np.clip(boxes, 0, np.tile(self.size, 2)) * self._zoom))
 
     def stretches(self) -> Iterator[range]:
@@ -240,3 +244,25 @@ def camera_of(window: Window) -> Camera:
 
 def _interpolated(wanted: np.ndarray, frames: np.ndarray, values: np.ndarray) -> np.ndarray:
     return np.column_stack([np.interp(wanted, frames, column) for column in values.T])
+
+
+def _steadied(boxes: np.ndarray, rate: float) -> np.ndarray:
+    """Boxes of the usual size. Where one is far from that, its neighbours tell its place."""
+    from scipy.ndimage import gaussian_filter1d, percentile_filter
+
+    def mean(values: np.ndarray, seconds: float) -> np.ndarray:
+        return gaussian_filter1d(values, seconds * rate, mode="constant")
+
+    centres, sizes = (boxes[:, 2:] + boxes[:, :2]) / 2, boxes[:, 2:] - boxes[:, :2]
+    times = np.arange(len(boxes)) / rate
+    for centre, size, seconds in zip(centres.T, sizes.T, STEADY_SECONDS):
+        usual = percentile_filter(size, 60, min(len(size), round(seconds * rate) + 1))
+        trust = 1 / (1 + (8 * (size / usual - 1)) ** 2) ** 2
+        terms = trust * np.array([times**0, times, times**2, centre, centre * times])
+        sums = mean(terms, 0.1) + 0.05 * mean(terms, 1.0)
+        _, time, spread, place, product = sums / sums[0]  # for a weighted straight-line fit
+        line = place + (product - place * time) / (spread - time**2 + 1e-4) * (times - time)
+        room = np.abs(size - usual) / 2 + 0.1 * usual  # one of its two edges is about right
+        centre += np.clip(line - centre, -room, room)
+        size[:] = usual
+    return np.hstack([centres - sizes / 2, centres + sizes / 2])

@@ -16,11 +16,12 @@ from posture.scene.bodies import Segmenter, boxed_bodies, resident_body
 from posture.scene.camera import Camera
 from posture.scene.cast import Cast, Subject, camera_of, stretch_length
 from posture.scene.following import follow, retrace
-from posture.scene.linking import HIDDEN_SECONDS, complete_at_borders, link
+from posture.scene.linking import HIDDEN_SECONDS, complete_at_borders, link, rejoin
 from posture.scene.movers import Movers, evenly, find_movers
+from posture.scene.outlines import filled_out
 from posture.scene.shots import is_cut
 from posture.scene.tracks import Sighting, Track, sighting
-from posture.scene.vetting import is_mover
+from posture.scene.vetting import real_movers
 from posture.scene.window import Window, thumbnail_size
 from posture.scene.zones import gather_residents
 from posture.source import FrameSource
@@ -81,13 +82,8 @@ def _extend(
     earlier = [Track(one.within(known), id=index) for index, one in enumerate(subjects)]
     earlier = [track for track in earlier if track.sightings]
     walking = [track for track in earlier if not subjects[track.id].stays]
-    tracks = follow(list(new), movers.masks, window, camera, walking)
-    tracks = gather_residents(tracks, movers.masks, window, camera)
-    travellers = [t for t in tracks if t.zone is None and (len(t.sightings) > 2 or t.id >= 0)]
-    for track in travellers:
-        complete_at_borders(track, window.size)
-    travellers = retrace(link(travellers, window, camera), window, camera)
-    found = [(t, False) for t in travellers if t.id >= 0 or is_mover(t, window, camera, movers)]
+    tracks = find_tracks(list(new), window, camera, movers, walking)
+    found = [(track, False) for track in tracks if track.zone is None]
     for track in tracks:
         if track.zone is not None and (
             body := resident_body(track, window, camera, movers, segmenter)
@@ -100,6 +96,28 @@ def _extend(
         else:
             subjects[track.id].add(track.sightings.values())
             subjects[track.id].stays = stays
+
+
+def find_tracks(
+    frames: list[int],
+    window: Window,
+    camera: Camera,
+    movers: Movers,
+    earlier: Sequence[Track] = (),
+    hidden_seconds: float = HIDDEN_SECONDS,
+) -> list[Track]:
+    """Those who stay on the spot, and then those who travel, going on with the `earlier` ones."""
+    tracks = follow(frames, movers.masks, window, camera, earlier)
+    tracks = [track for track in tracks if len(track.sightings) > 2 or track.id >= 0]
+    for track in tracks:
+        complete_at_borders(track, window.size)
+    tracks = gather_residents(link(tracks, window, camera), movers.masks, window, camera)
+    travellers = real_movers([t for t in tracks if t.zone is None], window, camera, movers)
+    travellers = retrace(rejoin(travellers, window, camera, hidden_seconds), window, camera)
+    sharp = camera.fixed and window.size == window.source.size
+    return [track for track in tracks if track.zone is not None] + [
+        filled_out(track, frames[0], window, movers, sharp) for track in travellers
+    ]
 
 
 def _inherit(found: list[tuple[Track, bool]], earlier: list[Track]) -> None:

@@ -76,7 +76,42 @@ def follow(
 
 
 def retrace(tracks: list[Track], window: Window, camera: Camera) -> list[Track]:
+    """Follow those who came out of a group back into it, and give them their part of it."""
+    for guest in sorted(tracks, key=lambda track: -min(track.sightings)):
+        start = min(guest.sightings)
+        hosts = [t for t in tracks if start - 1 in t.sightings and max(t.sightings) > start + 2]
+        if guest.id >= 0 or not hosts:
+            continue
+        after = range(start + 2 * PROBATION, start - 1, -1)
+        one = _resumed(guest, [f for f in after if f in guest.sightings], camera)
+        centre = one.expected(start - 1, camera)
+        host = max(hosts, key=lambda t: _covered(t.sightings[start - 1], one.look, centre))
+        seen = [frame for frame in after if frame in host.sightings]
+        if seen and _covered(host.sightings[start - 1], one.look, centre) > 0.5:
+            _part(guest, host, [one, _resumed(host, seen, camera)], window, camera)
     return tracks
+
+
+def _part(guest: Track, host: Track, pair: list[_Follower], window: Window, camera: Camera) -> None:
+    """Share out the host's sightings, backwards in time, for as long as both can be made out."""
+    for frame in range(min(guest.sightings) - 1, min(host.sightings) - 1, -1):
+        if min(guest.sightings) - frame > COAST_FRAMES:
+            return
+        if frame not in host.sightings:
+            continue
+        claims = [_claim(one, one.expected(frame, camera), window) for one in pair]
+        blob = host.sightings[frame]
+        own, other = share(blob, window.thumbnails[frame], claims)
+        if own and other and _covered(blob, claims[0].look, own.centre) > 0.6:
+            guest.sightings[frame], host.sightings[frame] = own, other
+            pair[0].see(own, camera)
+        pair[1].see(host.sightings[frame], camera)
+
+
+def _covered(blob: Sighting, look: Sighting, centre: np.ndarray) -> float:
+    """The share of `look`, moved to `centre`, that lies on the blob."""
+    x0, y0, x1, y1 = (look.box + np.tile(np.rint(centre - look.centre), 2)).astype(int).tolist()
+    return cv2.countNonZero(blob.within((x0, y0, x1, y1)) & look.mask) / look.area
 
 
 def _resumed(track: Track, frames: list[int], camera: Camera) -> _Follower:

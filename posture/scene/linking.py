@@ -8,10 +8,12 @@ import numpy as np
 
 from posture.scene.camera import Camera
 from posture.scene.sharing import Claim, share
-from posture.scene.tracks import Sighting, Track
+from posture.scene.tracks import Sighting, Track, united
 from posture.scene.window import Window
 
 HIDDEN_SECONDS = 1.5
+# For so long a walker may show on both sides of a post.
+BOTH_SIDES_SECONDS = 0.5
 # Links that cost more are left unmade. The cost is about a squared number of deviations.
 UNLIKELY = 9.0
 
@@ -77,7 +79,9 @@ def link(tracks: list[Track], window: Window, camera: Camera) -> list[Track]:
     return linked
 
 
-def _costs(tails: list[End], heads: list[End], window: Window) -> np.ndarray:
+def _costs(
+    tails: list[End], heads: list[End], window: Window, longest: float = HIDDEN_SECONDS
+) -> np.ndarray:
     def both(values: Sequence[np.ndarray | float]) -> tuple[np.ndarray, np.ndarray]:
         return np.array(values[: len(tails)])[:, None], np.array(values[len(tails) :])[None]
 
@@ -98,9 +102,46 @@ def _costs(tails: list[End], heads: list[End], window: Window) -> np.ndarray:
     turn = np.linalg.norm(velocity[1] - velocity[0], axis=2) * np.abs(lapse)
     likeness = np.array([e.colours for e in tails]) @ np.array([e.colours for e in heads]).T
     costs = (miss / slack) ** 2 + np.minimum(turn / (3 * slack), 1.5) ** 2
-    costs += 12 * (1 - likeness) + (np.log(extent[1] / extent[0]) / 0.4) ** 2 + 2 * unseen
+    costs += 12 * (1 - likeness) + (np.log(extent[1] / extent[0]) / 0.4) ** 2
+    costs += 3 * unseen / longest
     costs += 2 / np.minimum(count[0], count[1])
-    return np.where((lapse > 0) & (unseen < HIDDEN_SECONDS), costs, np.inf)
+    return np.where((lapse > 0) & (unseen < longest), costs, np.inf)
+
+
+def rejoin(tracks: list[Track], window: Window, camera: Camera, seconds: float) -> list[Track]:
+    """Join the tracks of those who passed behind something, for up to so many `seconds`.
+
+    Their tracks dwindle and grow there, which misleads `link`, and a thin post shows both at once.
+    So they are compared as they were a little further from it.
+    """
+    rate, joined = window.source.rate, list[Track]()
+
+    def whole(track: Track, last: bool) -> End:
+        frames = sorted(track.sightings, reverse=last)
+        areas = np.array([track.sightings[frame].area for frame in frames[: round(rate)]])
+        skipped = int(np.argmax(areas >= 0.8 * areas.max()))
+        return end_of(
+            Track({f: track.sightings[f] for f in frames[skipped:]}), last, window, camera
+        )
+
+    for track in sorted(tracks, key=lambda track: min(track.sightings)):
+        start, stop = min(track.sightings), max(track.sightings)
+        ended = [
+            other
+            for other in joined
+            if -seconds < (max(other.sightings) - start) / rate < BOTH_SIDES_SECONDS
+            and max(other.sightings) < stop
+        ]
+        if ended and track.id < 0:
+            tails = [whole(other, True) for other in ended]
+            costs = _costs(tails, [whole(track, False)], window, 2 * seconds)[:, 0]
+            if costs.min() < UNLIKELY:
+                earlier = ended[int(costs.argmin())].sightings
+                for frame, seen in track.sightings.items():
+                    earlier[frame] = united(earlier[frame], seen) if frame in earlier else seen
+                continue
+        joined.append(track)
+    return joined
 
 
 def part_groups(tracks: list[Track], gap: range, window: Window, camera: Camera) -> None:

@@ -38,6 +38,12 @@ class Sighting:
     def extent(self) -> int:
         return max(self.mask.shape)
 
+    def within(self, box: tuple[int, int, int, int]) -> np.ndarray:
+        """Its mask in any box x0, y0, x1, y1 of the thumbnail."""
+        shift = np.array([[1.0, 0, self.x - box[0]], [0, 1, self.y - box[1]]])
+        size = box[2] - box[0], box[3] - box[1]
+        return cv2.warpAffine(self.mask, shift, size, flags=cv2.INTER_NEAREST)
+
     def borders(self, size: tuple[int, int]) -> np.ndarray:
         """Whether it touches the picture's left, top, right and bottom edge."""
         x0, y0, x1, y1 = self.box
@@ -56,6 +62,13 @@ def sighting(
     return Sighting(
         frame, x, y, mask, int(area), own if centre is None else centre, centre is not None
     )
+
+
+def united(first: Sighting, second: Sighting) -> Sighting:
+    """Two parts of one mover in one frame."""
+    x0, y0, x1, y1 = zip(first.box, second.box)
+    box = min(x0), min(y0), max(x1), max(y1)
+    return sighting(first.frame, *box[:2], first.within(box) | second.within(box))
 
 
 @dataclass(frozen=True, eq=False)

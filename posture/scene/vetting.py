@@ -1,15 +1,73 @@
-"""Telling movers from scenery that only seems to move."""
+"""Telling movers from scenery that only seems to move: leaves, a flapping tape, parallax."""
 
+from itertools import product
+
+import cv2
 import numpy as np
 
+from compositing.filters import difference, square
+from compositing.geometry import corners
 from posture.scene.camera import Camera
-from posture.scene.movers import Movers
-from posture.scene.tracks import Track
+from posture.scene.cutouts import box_around, region
+from posture.scene.movers import Movers, evenly
+from posture.scene.series import smoothed
+from posture.scene.tracks import Sighting, Track
 from posture.scene.window import Window
 
+# Thumbnail pixels by which scenery sways.
+SWAY = 4
+# Novelty less unrest. Each doubling of a mover's area, from 100 pixels, counts for 0.1 more.
+CREDIBLE = 0.5
+# Under a moving camera, what is much smaller than the main mover needs calm surroundings.
+MINOR, CALM = 0.4, 0.13
 
-def is_mover(track: Track, window: Window, camera: Camera, movers: Movers) -> bool:
-    """Whether a track lasts and gets somewhere."""
+
+def real_movers(tracks: list[Track], window: Window, camera: Camera, movers: Movers) -> list[Track]:
+    """The tracks that last, get somewhere, and show something that the background does not.
+
+    Those that have an id passed in an earlier window.
+    """
+    passed = {}
+    for track in (t for t in tracks if t.id >= 0 or _travels(t, window, camera)):
+        samples = [track.sightings[frame] for frame in evenly(sorted(track.sightings), 5)]
+        area = np.median([seen.area for seen in samples])
+        novelty, unrest = np.median([_evidence(seen, window, movers) for seen in samples], axis=0)
+        if track.id >= 0 or novelty - unrest + 0.1 * min(np.log2(area / 100), 3) > CREDIBLE:
+            passed[track] = area, unrest
+    largest = max((area for area, _ in passed.values()), default=0)
+    return [
+        track
+        for track, (area, unrest) in passed.items()
+        if track.id >= 0 or camera.fixed or area > MINOR * largest or unrest < CALM * _small(area)
+    ]
+
+
+def _small(area: float) -> float:
+    return min(1.0, area / 100)
+
+
+def _travels(track: Track, window: Window, camera: Camera) -> bool:
+    rate = window.source.rate
+    if len(track.sightings) <= 0.3 * rate:
+        return False
     extent = np.median([seen.extent for seen in track.sightings.values()])
-    travel = np.hypot(*np.ptp(track.path(camera), axis=0))
-    return bool(len(track.sightings) > 0.3 * window.source.rate and travel > 0.5 * extent)
+    path = smoothed(track.frames, track.path(camera), 0.1 * rate)
+    return bool(np.hypot(*np.ptp(path, axis=0)) > 0.4 * extent + SWAY)
+
+
+def _evidence(seen: Sighting, window: Window, movers: Movers) -> tuple[float, float]:
+    """Two shares of a sighting's contrast with the plate.
+
+    Its novelty is what no small shift of the plate explains; its unrest, the contrast around it.
+    """
+    near = box_around(corners(seen.box), window.size, SWAY + 2)
+    box, own = region(near), seen.within(near)
+    image, plate = window.thumbnails[seen.frame][box], movers.plates[seen.frame][box]
+    padded = cv2.copyMakeBorder(plate, *[SWAY] * 4, cv2.BORDER_REPLICATE)
+    change = unexplained = difference(image, plate)
+    for y, x in product(range(2 * SWAY + 1), repeat=2):
+        shifted = padded[y : y + plate.shape[0], x : x + plate.shape[1]]
+        unexplained = cv2.min(unexplained, cv2.blur(difference(image, shifted), (3, 3)))
+    around = 1 - cv2.dilate(movers.masks[seen.frame][box], square(1))
+    contrast = cv2.mean(change, own)[0] + 1e-6
+    return cv2.mean(unexplained, own)[0] / contrast, cv2.mean(change, around)[0] / contrast

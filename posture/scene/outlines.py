@@ -1,0 +1,55 @@
+"""A second look at a track's outlines, once its colours are known."""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from compositing.filters import difference, disc, square
+from compositing.geometry import corners
+from compositing.segmentation import LEAST_CONTRAST
+from posture.scene.cutouts import box_around, region
+from posture.scene.movers import Movers, evenly
+from posture.scene.tracks import Sighting, Track, sighting
+from posture.scene.window import Window
+
+# The widest dent that is closed, in body lengths.
+DENT = 0.16
+
+
+def filled_out(track: Track, start: int, window: Window, movers: Movers, sharp: bool) -> Track:
+    """The track with its faint parts added, from frame `start` on.
+
+    Those are holes and dents in the mover's own colours and, where the plate is `sharp`, the
+    blurred rim, which on its own passes for a shadow.
+    """
+
+    def surroundings(seen: Sighting) -> tuple[tuple[slice, slice], np.ndarray, np.ndarray]:
+        box = box_around(corners(seen.box), window.size, 2 + DENT * seen.extent / 2)
+        return region(box), window.thumbnails[seen.frame][region(box)], seen.within(box)
+
+    counts = np.ones((2, 16**3))
+    for frame in evenly(sorted(track.sightings), 12):
+        box, image, mask = surroundings(track.sightings[frame])
+        counts[0] += np.bincount(_shades(image)[mask > 0], minlength=16**3)
+        counts[1] += np.bincount(_shades(movers.plates[frame][box]).ravel(), minlength=16**3)
+    own = (counts[0] > 0.5 * counts[1] + 1).view(np.uint8)
+
+    def filled(seen: Sighting) -> Sighting:
+        box, image, mask = surroundings(seen)
+        differs = difference(image, movers.plates[seen.frame][box]) > LEAST_CONTRAST // 2
+        free = differs.view(np.uint8) > movers.masks[seen.frame][box]
+        reach = disc(max(1, round(DENT * seen.extent / 2)))
+        more = cv2.morphologyEx(mask, cv2.MORPH_CLOSE, reach) & own[_shades(image)]
+        mask |= cv2.medianBlur(mask | (more & free), 3) & cv2.dilate(more, square(1)) & free
+        if sharp:
+            mask |= cv2.dilate(mask, disc(1)) & free
+        grown = sighting(seen.frame, box[1].start, box[0].start, mask)
+        return replace(grown, centre=seen.centre, shared=seen.shared)
+
+    sightings = {f: filled(seen) if f >= start else seen for f, seen in track.sightings.items()}
+    return Track(sightings, id=track.id)
+
+
+def _shades(image: np.ndarray) -> np.ndarray:
+    return cv2.transform((image >> 4).astype(np.uint16), np.array([[256.0, 16, 1]]))
