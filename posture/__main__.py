@@ -9,6 +9,9 @@ from posture import cli
 COMMANDS = {
     "inpaint": "restore the lost frames of a video",
     "track": "find the movers of a video, with their ids, boxes and masks",
+    "train": "train a generator for insert or animate",
+    "insert": "put a mover from one video into another",
+    "animate": "make objects follow the paths that you draw",
     "example": "write a generated clip to try the commands on",
 }
 

@@ -1,0 +1,213 @@
+"""Direct a scene: ``python -m posture.animate video.mp4 --frame 50 --paths paths.txt``."""
+
+from __future__ import annotations
+
+import argparse
+import operator
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from posture import cli
+from posture.animation.methods import METHODS, Model, method_named
+from posture.errors import InputError
+from posture.report import Observer
+from posture.track import _Console
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from posture.animation.paths import Keys
+    from posture.animation.take import Take, Tracks
+    from posture.media import Clip
+    from posture.source import FrameSource
+
+__all__ = ["Animation", "animate_frames", "animate_video", "main", "write_editor"]
+
+Name = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Animation:
+    """What was written: so many `frames`, with so many `objects` on paths."""
+
+    output: Path
+    frames: int
+    objects: int
+
+
+def animate_frames(
+    frames: np.ndarray | Sequence[np.ndarray],
+    paths: Keys,
+    *,
+    frame: int = 0,
+    method: str = "postures",
+    model: Model = None,
+    boxes: Tracks = None,
+    rate: float = 30.0,
+    observer: Observer | None = None,
+) -> np.ndarray:
+    """A new clip that opens with `frames[frame]`, in which objects follow `paths`.
+
+    Parameters
+    ----------
+    frames : (T, H, W, 3) RGB, uint8 or uint16; or one (H, W, 3) still image.
+    paths : ``{id: {time: (x0, y0, x1, y1)}}`` with time 0 for the opening picture, or a MOT or
+        CVAT file. Each first box picks the object under it. The result lasts until the last key.
+    boxes : tracks of the footage, in the same forms, for objects that motion alone does not show.
+    rate : frames a second.
+    """
+    import numpy as np
+
+    from posture.repair.plan import checked_frames
+    from posture.source import ArraySource
+
+    is_still = isinstance(frames, np.ndarray) and frames.ndim == 3
+    source = ArraySource(checked_frames([np.asarray(frames)] if is_still else frames, rate), rate)
+    take, drawn = _direct(source, paths, frame, method, model, boxes, observer or Observer())
+    return np.fromiter(drawn, (source.frames.dtype, source.frames.shape[1:]), len(take))
+
+
+def animate_video(
+    path: Name,
+    output: Name | None,
+    paths: Keys,
+    *,
+    frame: int = 0,
+    method: str = "postures",
+    model: Model = None,
+    boxes: Tracks = None,
+    overwrite: bool = False,
+    rate: float | None = None,
+    observer: Observer | None = None,
+) -> Animation:
+    """`animate_frames` for a video file, a folder of images or one image, in bounded memory.
+
+    `output` is a video file, a folder for PNG frames if it ends in a slash, or None for
+    `video.animated.mp4` beside the input. `rate` is that of a folder or of a still image's video.
+    """
+    from posture import media
+    from posture.media.fresh import FRAME_NAMES, write_frames
+
+    observer = observer or Observer()
+    clip, rate = _opened(path, rate, observer)
+    named = clip.path.resolve() if clip.path.name in ("", "..") else clip.path
+    default = named.with_name(f"{named.stem}.animated.mp4")
+    destination = media.Destination.named(default if output is None else output)
+    destination.check(clip.path, overwrite=overwrite)
+    if any(map(clip.path.samefile, destination.path.glob(FRAME_NAMES))):
+        raise InputError(f"the output would replace {clip.path}; name another folder")
+    take, drawn = _direct(clip, paths, frame, method, model, boxes, observer)
+    write_frames(destination, drawn, rate)
+    return Animation(destination.path, len(take), len(take.paths))
+
+
+def write_editor(
+    path: Name,
+    page: Name,
+    paths: Keys | None = None,
+    *,
+    frame: int = 0,
+    boxes: Tracks = None,
+    overwrite: bool = False,
+    rate: float | None = None,
+    observer: Observer | None = None,
+) -> None:
+    """Write the self-contained `page` on which paths are drawn, starting from `paths` if given."""
+    from posture import media
+    from posture.animation.editor import editor_page
+
+    observer = observer or Observer()
+    clip, rate = _opened(path, rate, observer)
+    destination = media.Destination.named(page)
+    if destination.is_folder or destination.path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"the editor is a web page; end its name in .html, not {page}")
+    destination.check_report(clip.path, media.Destination(clip.path), overwrite=overwrite)
+    text = editor_page(clip, os.fspath(path), frame, rate, paths, boxes, observer)
+    with destination.writing() as draft:
+        draft.write_text(text, "utf-8", "replace")
+
+
+def _direct(
+    source: FrameSource,
+    keys: Keys,
+    frame: int,
+    method: str,
+    model: Model,
+    boxes: Tracks,
+    observer: Observer,
+) -> tuple[Take, Iterator[np.ndarray]]:
+    from posture.animation.paths import load_paths
+    from posture.animation.take import set_up
+
+    paths = load_paths(keys, source.size, observer.note)
+    direct = method_named(method, model)
+    take = set_up(source, operator.index(frame), paths, boxes, observer)
+    return take, _counted(direct(take, observer), len(take), observer)
+
+
+def _counted(frames: Iterator[np.ndarray], total: int, observer: Observer) -> Iterator[np.ndarray]:
+    for done, image in enumerate(frames, start=1):
+        observer.progress("drawing", done, total)
+        yield image
+
+
+def _opened(path: Name, rate: float | None, observer: Observer) -> tuple[Clip, float]:
+    """The input, and the rate of the result."""
+    from posture import media
+
+    is_folder = media.existing(path).is_dir()
+    clip = media.open_clip(path, rate=rate if is_folder else None)
+    if rate is not None and not is_folder and not (len(clip) == 1 and 0.01 <= rate <= 1000):
+        raise InputError("a frame rate goes with a folder or a still image, and is 0.01 to 1000")
+    for note in clip.notes:
+        observer.note(note)
+    return clip, rate or clip.rate
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = cli.Parser("animate", "Make the objects of a video or an image follow your paths.")
+    option = parser.add_argument
+    option("video", help="a video file, a folder of numbered images, or one image")
+    option("--paths", metavar="FILE", help="key-framed boxes: MOT text or CVAT video XML")
+    option("--frame", type=int, default=0, metavar="N", help="the opening picture (default: 0)")
+    option("-o", "--output", help="a video file, or FOLDER/ (default: VIDEO.animated.mp4)")
+    option("--edit", metavar="PAGE.html", help="write a page on which to draw or change the paths")
+    option("--method", choices=METHODS, default="postures", help="(default: postures)")
+    option("--model", metavar="FILE", help="the trained model, for a method that needs one")
+    option("--boxes", metavar="FILE", help="tracks of objects that are not found by their motion")
+    option("--overwrite", action="store_true", help="allow the output to be replaced")
+    option("--rate", type=float, help="frames a second of a folder or an image (default: 25)")
+    return parser
+
+
+def _command(argv: Sequence[str] | None) -> None:
+    options = vars(_parser().parse_args(argv))
+    video, output, page = options.pop("video"), options.pop("output"), options.pop("edit")
+    cli.check_packages()
+    console = _Console()
+    if page is not None:
+        if output is not None:
+            raise InputError("--edit writes a page and no video; leave out -o")
+        del options["method"], options["model"]
+        with console.bar:
+            write_editor(video, page, observer=console, **options)
+        print(f"Wrote {page}. Open it in a browser, drag the boxes, and save the paths.")
+    elif options["paths"] is None:
+        raise InputError("give --paths FILE, or --edit page.html to draw them")
+    else:
+        with console.bar:
+            made = animate_video(video, output, observer=console, **options)
+        objects = f"{made.objects} object{'s' * (made.objects != 1)}"
+        print(f"Wrote {made.output}: {made.frames} frames, {objects} directed.")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """The command line; returns the exit status."""
+    return cli.run(_command, argv)
+
+
+if __name__ == "__main__":
+    cli.leave(main())

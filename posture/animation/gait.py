@@ -1,0 +1,96 @@
+"""From a path to a gait: each frame's postures, and where they stand so that no foot slides."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+
+from posture.animation.repertoire import RUN_SECONDS, Repertoire
+from posture.animation.routing import STRETCH, TILT, Route, find_route
+
+# Nobody starts, stops or turns at once: a path's corners are rounded over this long.
+CORNER_SECONDS = 0.15
+# What the postures' own steps lack of the path is spread over this long.
+LEFTOVER_SECONDS = 0.5
+# In body heights: the most that the object strays from its path, and the length of a step.
+LEEWAY, STEP = 0.11, 0.4
+
+
+@dataclass(frozen=True, eq=False)
+class Gait:
+    """T frames. Each shows a state, near a jump mixed with its counterpart in the other run."""
+
+    states: np.ndarray
+    partners: np.ndarray
+    shares: np.ndarray  # the partner's, up to a half
+    offsets: np.ndarray  # (T, 2) of the ground point from the path, in body heights
+    leans: np.ndarray  # (T, 2) of the trunk from there
+    bends: np.ndarray  # (T, 2) how far a foot is moved for each unit that it is right of the hip
+    sliding: float  # the mean speed of a planted foot, in body heights a second
+
+
+def plan_gait(repertoire: Repertoire, start: int, path: np.ndarray, rate: float) -> Gait:
+    """The gait from state `start` along (T, 2) ground points, in body heights."""
+    rounded = path + _limited(_eased(path, CORNER_SECONDS * rate) - path, 0.7 * LEEWAY)
+    wanted = np.diff(rounded, axis=0)
+    route = find_route(repertoire, start, wanted * rate, rate)
+    own = repertoire.travel[route.reached[1:]] - repertoire.travel[route.shown[:-1]]
+    bends = _bends(own, wanted) * repertoire.legged
+    steps = own + bends[1:] * own[:, :1]
+    walked = path[0] + np.vstack([(0, 0), np.cumsum(steps, axis=0)])
+    offsets = walked + _eased(rounded - walked, LEFTOVER_SECONDS * rate) - path
+    offsets = _limited(offsets, LEEWAY)
+    # A posture that is shown twice, or skipped, would jolt the trunk.
+    feet = path + offsets
+    leans = _eased(feet, max(1.0, 0.06 * rate)) - feet
+    slides = np.hypot(*(np.diff(feet, axis=0) - steps).T)
+    sliding = float(slides.sum() * rate / len(path))
+    return Gait(route.shown, *_blends(repertoire, route, rate), offsets, leans, bends, sliding)
+
+
+def _eased(points: np.ndarray, sigma: float) -> np.ndarray:
+    """A Gaussian smoothing that keeps both ends in their places."""
+    margin = int(4 * sigma) + 1
+    padded = np.pad(points, ((margin, margin), (0, 0)), "reflect", reflect_type="odd")
+    return gaussian_filter1d(padded, sigma, axis=0)[margin:-margin]
+
+
+def _limited(vectors: np.ndarray, length: float) -> np.ndarray:
+    return vectors * length / np.maximum(np.hypot(*vectors.T), length)[:, None]
+
+
+def _bends(own: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """The bend of the stride that turns the postures' `own` steps into the `wanted` ones.
+
+    A planted foot goes backwards under the hip as fast as the body goes forwards. So moving each
+    foot in proportion to its distance from the hip keeps it planted at another velocity. The bend
+    is a mean over the way walked, not over time, so that it cannot change during a stand.
+    """
+    across = np.sign(np.diff(_eased(np.cumsum(np.vstack([(0, 0), own]), axis=0), 2)[:, 0]))
+    terms = np.column_stack([np.abs(own[:, 0]), (wanted - own) * across[:, None]])
+    sums = np.vstack([np.zeros(3), np.cumsum(terms, axis=0)])
+    way = np.r_[0, np.cumsum(np.hypot(*own.T) + 1e-9)]
+    ahead, behind = (
+        np.column_stack([np.interp(way + reach, way, column) for column in sums.T])
+        for reach in (STEP, -STEP)
+    )
+    spans = ahead - behind
+    bends = spans[:, 1:] / np.maximum(spans[:, :1], STEP)
+    opening = np.minimum(2 * way / STEP, 1)[:, None]  # the first frame is as filmed
+    return np.clip(bends, (-STRETCH, -TILT), (STRETCH, TILT)) * opening
+
+
+def _blends(repertoire: Repertoire, route: Route, rate: float) -> tuple[np.ndarray, np.ndarray]:
+    """Around each jump, the other run plays along, and one is morphed into the other."""
+    partners, shares = route.shown.copy(), np.zeros(len(route.shown))
+    jumps, reach = np.flatnonzero(route.reached != route.shown), max(1, round(RUN_SECONDS * rate))
+    edges = np.r_[1, jumps, len(shares)]
+    for previous, jump, following in zip(edges, jumps, edges[2:]):
+        for time in range(max(jump - reach, previous), min(jump + reach, following)):
+            pair = route.reached[jump], route.shown[jump]
+            own, other = pair if time < jump else pair[::-1]
+            share = 0.5 - abs(time - jump + 0.5) / (2 * reach + 1)
+            if share > shares[time]:
+                partners[time] = np.clip(other + route.shown[time] - own, *repertoire.runs[other])
+                shares[time] = share
+    return partners, shares

@@ -1,0 +1,76 @@
+"""Paths: where each directed object's box is in each frame of the result."""
+
+import os
+from collections.abc import Callable, Mapping
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from posture.errors import InputError
+from posture.media.boxes import MOST_FRAMES, read_boxes
+
+# A MOT or CVAT file, or by id and time the x0, y0, x1, y1 of each key. Time 0 is the opening.
+Keys = Mapping[int, Mapping[int, ArrayLike]] | str | os.PathLike[str]
+# By id, (T, 4) boxes. They are NaN before the first key and while CVAT says "outside".
+Paths = dict[int, np.ndarray]
+
+# A box that grows by more than this is a slip of the pen.
+MOST_ZOOM = 30
+
+
+def load_paths(
+    keys: Keys, size: tuple[int, int] | None = None, note: Callable[[str], None] | None = None
+) -> Paths:
+    """Interpolate between the keys. A path that ends before the others stays where it ends."""
+    is_file = isinstance(keys, str | os.PathLike)
+    if isinstance(keys, str | os.PathLike):
+        keys = read_boxes(keys, size=size, keyframes=True, note=note)
+    tracks = {id: _checked(id, track) for id, track in keys.items()}
+    if not tracks:
+        raise InputError("there are no paths; give at least one")
+    times = np.arange(1 + max(known[-1] for known, _ in tracks.values()))
+    paths = {}
+    for id, (known, boxes) in tracks.items():
+        paths[id] = np.column_stack([np.interp(times, known, side, np.nan) for side in boxes.T])
+        if is_file:
+            paths[id][np.setdiff1d(times[: known[-1]], known)] = np.nan
+    return paths
+
+
+def start_of(path: np.ndarray) -> int:
+    """The time of a path's first key."""
+    return int(np.isfinite(path[:, 0]).argmax())
+
+
+def centres_of(boxes: np.ndarray) -> np.ndarray:
+    return (boxes[..., :2] + boxes[..., 2:]) / 2
+
+
+def heights_of(boxes: np.ndarray) -> np.ndarray:
+    return boxes[..., 3] - boxes[..., 1]
+
+
+def overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The areas that boxes (..., 4) have in common."""
+    low = np.maximum(first[..., :2], second[..., :2])
+    return np.maximum(np.minimum(first[..., 2:], second[..., 2:]) - low, 0).prod(axis=-1)
+
+
+def areas_of(boxes: np.ndarray) -> np.ndarray:
+    return overlaps(boxes, boxes)
+
+
+def _checked(id: int, track: Mapping[int, ArrayLike]) -> tuple[np.ndarray, np.ndarray]:
+    try:
+        times = np.array(sorted(track.keys()), float)
+        boxes = np.array([track[time] for time in sorted(track)], float).reshape(len(times), 4)
+    except (AttributeError, TypeError, ValueError):
+        raise InputError(f"path {id} must be of the form {{time: (x0, y0, x1, y1)}}") from None
+    if not len(times) or (times % 1).any() or times[0] < 0 or times[-1] >= MOST_FRAMES:
+        raise InputError(f"path {id} needs keys at whole times from 0 to {MOST_FRAMES - 1}")
+    if not (np.isfinite(boxes).all() and (boxes[:, 2:] > boxes[:, :2]).all()):
+        raise InputError(f"path {id} has a box without width or height; boxes are x0, y0, x1, y1")
+    zoom = heights_of(boxes).max() / heights_of(boxes[0])
+    if zoom > MOST_ZOOM:
+        raise InputError(f"path {id} grows {zoom:.0f}-fold, and the limit is {MOST_ZOOM}")
+    return times.astype(int), boxes

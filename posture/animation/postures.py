@@ -1,0 +1,83 @@
+"""The `postures` method: objects are lifted off the footage and walk their paths."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from posture.animation import stills
+from posture.animation.footage import Footage, lay
+from posture.animation.paths import heights_of, start_of
+from posture.animation.puppet import Puppet, plan_puppet
+from posture.animation.repertoire import MOST_POSTURES, build_repertoire
+from posture.animation.take import Take
+from posture.report import Observer
+
+# For the cut-outs of one object, each of which takes about twice the square of its height.
+PICTURE_BYTES = 1_500_000_000
+FEWEST_POSTURES = 60
+# Body heights a second. A walk is about 0.8.
+VISIBLE_SLIDING = 0.25
+
+
+def direct(take: Take, told: Observer) -> Iterator[np.ndarray]:
+    """Choose every object's postures and cut them out. The frames are drawn as they are read."""
+    if len(take.source) == 1:
+        return stills.direct(take.cast, take.paths)
+    footage = Footage(take)
+    puppets: dict[int, Puppet] = {}
+    starts = {id: start_of(path) for id, path in take.paths.items()}
+    for stretch in sorted({footage.stretch(time) for time in starts.values()}, reverse=True):
+        group = {id: time for id, time in starts.items() if footage.stretch(time) == stretch}
+        puppets |= _puppets(take, footage, group, told)
+    for id, puppet in puppets.items():
+        if puppet.repertoire.legged and puppet.gait.sliding > VISIBLE_SLIDING:
+            told.note(
+                f"the object of path {take.names[id]} was never filmed moving that way or that "
+                "fast, so its feet slide"
+            )
+    if len(take.footage) < len(take):
+        told.note(
+            f"the shot ends after {len(take.footage)} of the {len(take)} frames; "
+            "from there on, whatever has no path stands still"
+        )
+    return (_frame(take, footage, puppets, starts, time) for time in range(len(take)))
+
+
+def _puppets(
+    take: Take, footage: Footage, starts: dict[int, int], told: Observer
+) -> dict[int, Puppet]:
+    """The puppets whose paths start within one stretch of the footage."""
+    cameras, cutouts, puppets = footage.cameras, footage.cutouts(min(starts.values())), {}
+    tracks = {track.id: track for track in cutouts.scene.tracks}
+    for id, time in starts.items():
+        frame, boxes = take.filmed(time), take.paths[id][time:]
+        limit = int(PICTURE_BYTES / (32 * heights_of(take.cast.boxes(id)[frame]) ** 2 + 1))
+        limit = min(max(limit, FEWEST_POSTURES), MOST_POSTURES)
+        repertoire = build_repertoire(cutouts.scene, tracks[id], frame, limit)
+        start, from_world = repertoire.bank.own[frame], cutouts.from_world(frame)
+        rate = take.source.rate
+        puppets[id] = plan_puppet(repertoire, start, from_world, boxes, cameras[time:], rate)
+    wanted = sorted(
+        (int(puppet.repertoire.bank.frames[posture]), id, posture)
+        for id, puppet in puppets.items()
+        for posture in puppet.postures
+    )
+    for done, (frame, id, posture) in enumerate(wanted, start=1):
+        puppets[id].pictures[posture] = cutouts.picture(tracks[id], frame)
+        told.progress("cut-outs", done, len(wanted))
+    return puppets
+
+
+def _frame(
+    take: Take, footage: Footage, puppets: dict[int, Puppet], starts: dict[int, int], time: int
+) -> np.ndarray:
+    """An object is as filmed up to its first key. Lower feet are nearer."""
+    directed = {id: time - start for id, start in starts.items() if time > start}
+    image = footage.without(time, frozenset(directed))
+    for id in sorted(directed, key=lambda id: puppets[id].grounds[directed[id], 1]):
+        in_view = np.isfinite(take.paths[id][time, 0])
+        if in_view and (painted := puppets[id].painted(directed[id], take.source.size)):
+            box, layer = painted
+            footage.hide(layer, box, puppets[id].grounds[directed[id], 1], time, directed.keys())
+            lay(layer, box, image)
+    return image

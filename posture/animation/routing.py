@@ -1,0 +1,112 @@
+"""The route through a trajectory graph whose direction and stride suit a path best.
+
+A Viterbi search. In each frame a state plays on at one of a few tempos, and may then jump to a
+look-alike. What its own travel lacks of the path's is made up by bending the stride, within
+limits, and the rest is sliding. Costs are for one second; a good jump costs about 1.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from posture.animation.repertoire import Repertoire
+from posture.jit import kernel
+
+# How far a stride may be shortened or lengthened, and tilted into the picture.
+STRETCH, TILT = 0.3, 0.45
+FASTEST = 2.5
+# Someone who hurries takes this share of it, in logarithms, as tempo; the rest as stride.
+TEMPO_SHARE = 0.7
+SLIDING, TEMPO, BENDING = 12.0, 2.0, 3.0
+FROZEN, FROZEN_ASTRIDE, GLIDING = 0.8, 30.0, 15.0
+# A long path is searched in blocks of this many frames, with a look at those that follow.
+BLOCK, LOOK_AHEAD = 1000, 150
+
+
+@dataclass(frozen=True)
+class Route:
+    """For each frame, the state that playing on has `reached`, and the one `shown` after a jump."""
+
+    reached: np.ndarray
+    shown: np.ndarray
+
+
+def find_route(repertoire: Repertoire, start: int, velocities: np.ndarray, rate: float) -> Route:
+    """The route from state `start` along (T - 1, 2) `velocities`, in body heights a second."""
+    rows = [np.array([[start, start]])]
+    for first in range(0, len(velocities), BLOCK):
+        found = _search(
+            rows[-1][-1, 1], np.ascontiguousarray(velocities[first : first + BLOCK + LOOK_AHEAD]),
+            repertoire.velocities, repertoire.runs[:, 1].copy(), repertoire.costs,
+            repertoire.straddles * repertoire.legged, repertoire.jumps, repertoire.jump_costs,
+            float(repertoire.legged), 1 / rate,
+        )  # fmt: skip
+        rows.append(found[:BLOCK])
+    return Route(*np.vstack(rows).T)
+
+
+@kernel
+def _search(
+    start: int,
+    wanted: np.ndarray,
+    velocities: np.ndarray,
+    lasts: np.ndarray,
+    costs: np.ndarray,
+    straddles: np.ndarray,
+    jumps: np.ndarray,
+    jump_costs: np.ndarray,
+    legged: float,
+    seconds: float,
+) -> np.ndarray:
+    """Each state's best route carries its own fraction of a frame, so tempos need not be whole."""
+    count = len(costs)
+    totals, phases = np.full(count, np.inf), np.zeros(count)
+    totals[start] = 0
+    played = np.zeros((len(wanted), count), np.int32)
+    jumped = np.zeros((len(wanted), count), np.int32)
+    for time in range(len(wanted)):
+        x, y = wanted[time]
+        arrivals, fractions = np.full(count, np.inf), np.zeros(count)
+        for state in range(count):
+            u, v = velocities[state]
+            suited = ((x * x + y * y) / (u * u + v * v + 1e-4)) ** (TEMPO_SHARE / 2)
+            for option in (suited, 0.88 * suited, 1.14 * suited, 1.0, 0.0):
+                tempo = min(option, FASTEST)
+                ahead = int(phases[state] + tempo + 0.5)
+                if state + ahead > lasts[state]:
+                    continue
+                cost = _misfit(x, y, u, v, tempo, straddles[state], legged)
+                total = totals[state] + seconds * cost
+                if total < arrivals[state + ahead]:
+                    arrivals[state + ahead], played[time, state + ahead] = total, state
+                    fractions[state + ahead] = phases[state] + tempo - ahead
+        totals, phases = arrivals.copy(), fractions.copy()
+        jumped[time] = np.arange(count)
+        for state in range(count):
+            for choice in range(jumps.shape[1]):
+                target, total = jumps[state, choice], arrivals[state] + jump_costs[state, choice]
+                if total < totals[target]:
+                    totals[target], phases[target] = total, fractions[state]
+                    jumped[time, target] = state
+        totals += seconds * costs
+    route, state = np.empty((len(wanted), 2), np.int64), int(totals.argmin())
+    for time in range(len(wanted) - 1, -1, -1):
+        route[time, 0], route[time, 1] = jumped[time, state], state
+        state = played[time, route[time, 0]]
+    return route
+
+
+@kernel
+def _misfit(
+    x: float, y: float, u: float, v: float, tempo: float, straddle: float, legged: float
+) -> float:
+    """The cost of travelling at x, y on postures that travel at u, v when played at tempo 1."""
+    across = legged * abs(tempo * u)
+    lack_x, lack_y = abs(x - tempo * u), abs(y - tempo * v)
+    bend_x, bend_y = min(lack_x, STRETCH * across), min(lack_y, TILT * across)
+    slide = np.sqrt((lack_x - bend_x) ** 2 + (lack_y - bend_y) ** 2)
+    cost = SLIDING * slide + BENDING * (bend_x**2 + bend_y**2) / (across**2 + 1e-3)
+    frozen = FROZEN_ASTRIDE * straddle * max(1 - 3 * tempo, 0)
+    if tempo == 0:
+        return cost + frozen + FROZEN + legged * GLIDING * np.sqrt(x * x + y * y)
+    return cost + frozen + TEMPO * (tempo - 1) ** 2

@@ -1,0 +1,268 @@
+"""Measures of a directed clip: path adherence, foot sliding, and FID.
+
+They see only pixels and paths, so any method's result can be scored::
+
+    background = background_of(footage)
+    adherence = path_adherence(result, paths, background=background, rate=25)
+    sliding = foot_sliding(result, adherence.tracked, background=background, rate=25)
+    distance = fid(inception_features(footage), inception_features(result))
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from compositing.filters import blurred, difference
+from compositing.geometry import corners, size_of
+from compositing.plates import exposure, median_plate
+from compositing.segmentation import foreground, plate_model
+from posture.animation.paths import Keys, areas_of, centres_of, heights_of, load_paths, overlaps
+from posture.animation.take import legible_size
+from posture.errors import InputError
+from posture.repair.plan import checked_frames
+from posture.scene.camera import Camera
+from posture.scene.cast import Cast, Subject
+from posture.scene.casting import Boxes
+from posture.scene.cutouts import as_float, box_around, region
+from posture.scene.following import follow
+from posture.scene.linking import complete_at_borders, link
+from posture.scene.movers import evenly
+from posture.scene.window import Window
+from posture.source import ArraySource, FrameSource, reduced
+
+Clip = FrameSource | np.ndarray | Sequence[np.ndarray]
+
+TOLERANCE = 0.2  # of the path's height
+PLATE_SAMPLES = 21
+# In body heights: the band above the lowest point in which feet stand, and a foot's length.
+FOOT_BAND, FOOT_LENGTH = 0.14, 0.16
+FASTEST_FOOT = 3.0  # body heights a second
+FOOT_CONTRAST = 22  # grey levels
+SETS, RESAMPLES = 15, 2000
+
+
+@dataclass(frozen=True)
+class Adherence:
+    """Over all paths and frames in which a path's centre is in the picture.
+
+    Attributes
+    ----------
+    within : the share in which the object's centre is within 0.2 of the box's height of the path.
+    error : the median distance, in those heights, which is 1 where no object is nearer.
+    iou : the mean IoU of the object's box with the path's.
+    tracked : the object's boxes by path and time.
+    """
+
+    within: float
+    error: float
+    iou: float
+    tracked: dict[int, dict[int, np.ndarray]]
+
+
+@dataclass(frozen=True)
+class Fid:
+    """The FID of all frames together as `value`, and table I's figures over the separate sets.
+
+    `low` and `high` bound the 95% bootstrap interval of their `mean`. A smaller set has a higher
+    FID, so the mean lies above `value`, and only figures from equal numbers of frames compare.
+    """
+
+    value: float
+    mean: float
+    variance: float
+    best: float
+    worst: float
+    low: float
+    high: float
+
+
+def background_of(clip: Clip) -> np.ndarray:
+    """The uint8 median picture of a fixed camera's clip."""
+    source = _source(clip)
+    frames = evenly(list(range(len(source))), PLATE_SAMPLES)
+    return median_plate([reduced(source.frame(frame), source.size) for frame in frames])
+
+
+def path_adherence(
+    result: Clip, paths: Keys, *, background: np.ndarray | None = None, rate: float = 30.0
+) -> Adherence:
+    """Track a fixed camera's `result`, and compare what is found with the `paths`.
+
+    In each frame, paths and tracked boxes are paired one to one by distance, so the tracker's own
+    changes of identity do not count. Without the footage's `background`, the result's median is
+    used, which hides whatever stands still. `rate` is that of an array.
+    """
+    source = _source(result, rate)
+    loaded = load_paths(paths, source.size)
+    ids, wanted = np.array(list(loaded)), np.stack(list(loaded.values()), axis=1)
+    if len(wanted) != len(source):
+        raise InputError(f"the paths last {len(wanted)} frames and the result {len(source)}")
+    found = track_result(source, float(np.nanmedian(heights_of(wanted))), background)
+    tracked: dict[int, dict[int, np.ndarray]] = {id: {} for id in loaded}
+    errors, ious = [], []
+    for time, boxes in enumerate(wanted):
+        inside = ((centres_of(boxes) >= 0) & (centres_of(boxes) < source.size)).all(axis=1)
+        boxes = np.clip(boxes[inside], 0, np.tile(source.size, 2))
+        shown = [track[time] for track in found.values() if time in track]
+        seen = np.vstack([*shown, np.full((len(boxes), 4), -1e9)])  # a miss for each path
+        apart = np.linalg.norm(centres_of(boxes)[:, None] - centres_of(seen), axis=2)
+        apart = np.minimum(apart / heights_of(wanted[time][inside])[:, None], 1)
+        for row, column in zip(*linear_sum_assignment(apart)):
+            common = overlaps(boxes[row], seen[column])
+            errors.append(apart[row, column])
+            ious.append(common / (areas_of(boxes[row]) + areas_of(seen[column]) - common))
+            if errors[-1] < 1:
+                tracked[int(ids[inside][row])][time] = seen[column]
+    if not errors:
+        raise InputError("no path lies in the picture; give paths in the result's pixels")
+    within = float(np.mean(np.array(errors) <= TOLERANCE))
+    return Adherence(within, float(np.median(errors)), float(np.mean(ious)), tracked)
+
+
+def track_result(source: FrameSource, height: float, background: np.ndarray | None) -> Boxes:
+    """The boxes of all that differs from the background, for figures of about this `height`."""
+    size, frames, camera = legible_size(source.size, height), list(range(len(source))), Camera({})
+    window = Window(source, {frame: source.thumbnail(frame, size) for frame in frames})
+    plate = reduced(background_of(source) if background is None else background, size)
+    masks = {}
+    for frame, image in window.thumbnails.items():
+        if frame % PLATE_SAMPLES == 0:
+            lit = cv2.transform(plate, np.diag(exposure(image, plate)))
+            model = plate_model(lit, [lit])
+        masks[frame] = foreground(image, model)
+    tracks = [
+        t for t in follow(frames, masks, window, camera) if len(t.sightings) > min(2, frames[-1])
+    ]
+    for track in tracks:
+        complete_at_borders(track, size)
+    subjects = [Subject(track.sightings.values()) for track in link(tracks, window, camera)]
+    cast = Cast(source, size, [range(len(source))], dict(enumerate(subjects, start=1)))
+    return {id: cast.boxes(id) for id in cast.subjects}
+
+
+def foot_sliding(
+    clip: Clip, boxes: Boxes, *, background: np.ndarray | None = None, rate: float = 30.0
+) -> float:
+    """The mean speed of the stillest foot in a fixed camera's clip, in body heights a second.
+
+    `boxes` are by id and frame. A cut-out that glides scores its own speed, and a real walker the
+    little by which a foot rolls. Boxes that touch each other or the picture's edge are left out,
+    and with none left the result is NaN.
+    """
+    source = _source(clip, rate)
+    plate = reduced(background_of(source) if background is None else background, source.size)
+    speeds = []
+    for frame in range(len(source) - 1):
+        pairs = [
+            (one[frame], one[frame + 1])
+            for one in boxes.values()
+            if {frame, frame + 1} <= one.keys()
+        ]
+        if not pairs:
+            continue
+        images = source.frame(frame), source.frame(frame + 1)
+        every = np.array(pairs, float)[:, 0]
+        for box in every:
+            clear = (box[:2] > 1).all() and (box[2:] < np.subtract(source.size, 1)).all()
+            if clear and np.count_nonzero(overlaps(box, every)) == 1:
+                speeds.append(_stillest_foot(images, plate, box, source.rate) * source.rate)
+    known = [speed for speed in speeds if np.isfinite(speed)]
+    return float(np.mean(known)) if known else np.nan
+
+
+def _stillest_foot(
+    images: Sequence[np.ndarray], plate: np.ndarray, box: np.ndarray, rate: float
+) -> float:
+    """How far it moves from one image to the next, in heights. The ground is taken out first."""
+    height = box[3] - box[1]
+    reach = int(FASTEST_FOOT * height / rate) + 2
+    band = corners((box[0], box[3] - FOOT_BAND * height, box[2], box[3]))
+    near = region(box_around(band, size_of(plate), reach + 0.06 * height))
+    first, second = (
+        np.pad(blurred(difference(as_float(image[near]), as_float(plate[near])), 0.8), reach)
+        for image in images
+    )
+    x0, y0, x1, y1 = np.add(box_around(band, size_of(plate), 0.03 * height), reach)
+    left, top = near[1].start, near[0].start
+    solid = np.zeros(first.shape, np.uint8)
+    feet = np.s_[y0 - top : y1 - top, x0 - left : x1 - left]
+    solid[feet] = first[feet] > max(FOOT_CONTRAST, 0.3 * first[feet].max())
+    moves = []
+    for x, y, width, rows, area in cv2.connectedComponentsWithStats(solid)[2][1:]:
+        if area < 0.2 * solid.sum():
+            continue
+        # Feet that touch are one patch, so each end of a long one is followed.
+        length = min(width, max(3, round(FOOT_LENGTH * height)))
+        for start in {x, x + width - length}:
+            foot = first[max(y, reach) : y + rows + 2, max(start - 2, reach) : start + length + 2]
+            around = second[max(y, reach) - reach :, max(start - 2, reach) - reach :]
+            around = around[: len(foot) + 2 * reach, : foot.shape[1] + 2 * reach]
+            costs = cv2.matchTemplate(around, foot, cv2.TM_SQDIFF)
+            moves.append(np.hypot(*(_lowest(costs) - reach)))
+    return min(moves, default=np.nan) / height
+
+
+def _lowest(costs: np.ndarray) -> np.ndarray:
+    """The row and column of the minimum, to a fraction of a pixel."""
+    row, column = np.unravel_index(costs.argmin(), costs.shape)
+    place = np.array([row, column], float)
+    for axis, (line, at) in enumerate(((costs[:, column], row), (costs[row], column))):
+        if 0 < at < len(line) - 1:
+            before, here, after = line[at - 1 : at + 2]
+            place[axis] += (before - after) / max(2 * (before - 2 * here + after), 1e-9)
+    return place
+
+
+def inception_features(frames: Iterable[np.ndarray], model: str | None = None) -> np.ndarray:
+    """The (N, 2048) features of RGB frames. `model` is a name on the hub or a safetensors file."""
+    try:
+        from posture.evaluation.inception import features
+    except ModuleNotFoundError as error:
+        raise InputError(f'FID needs {error.name}; run pip install ".[neural]"') from None
+    return features(frames, model)
+
+
+def frechet_distance(first: np.ndarray, second: np.ndarray) -> float:
+    """The squared Fréchet distance between the Gaussians of two (N, D) sets of features."""
+    first, second = np.asarray(first, float), np.asarray(second, float)
+    # With covariances AᵀA and BᵀB, the trace of the root of their product is the sum of the
+    # singular values of ABᵀ. That is exact also with fewer frames than features.
+    a, b = (_covariance_root(x) for x in (first, second))
+    shift = np.square(first.mean(axis=0) - second.mean(axis=0)).sum()
+    return max(float(shift + (a * a).sum() + (b * b).sum() - 2 * np.linalg.norm(a @ b.T, "nuc")), 0)
+
+
+def _covariance_root(features: np.ndarray) -> np.ndarray:
+    centred = (features - features.mean(axis=0)) / np.sqrt(len(features) - 1)
+    return centred if len(centred) <= centred.shape[1] else np.linalg.qr(centred).R
+
+
+def fid(real: np.ndarray, made: np.ndarray, *, sets: int = SETS, seed: int = 0) -> Fid:
+    """Xp-GAN's protocol: the FID of each of several sets, and a bootstrap interval from them.
+
+    `made` is cut into `sets` consecutive parts, so list its features clip by clip.
+    """
+    if sets < 2 or len(real) < 2 or len(made) < 2 * sets:
+        raise InputError(
+            f"FID needs 2 real frames, 2 sets and 2 made frames a set; there are {len(real)} real "
+            f"frames and {len(made)} made ones in {sets} sets"
+        )
+    each = np.array([frechet_distance(real, part) for part in np.array_split(made, sets)])
+    means = np.random.default_rng(seed).choice(each, (RESAMPLES, sets)).mean(axis=1)
+    spread = (
+        each.mean(),
+        each.var(ddof=1),
+        each.min(),
+        each.max(),
+        *np.percentile(means, (2.5, 97.5)),
+    )
+    return Fid(frechet_distance(real, made), *map(float, spread))
+
+
+def _source(clip: Clip, rate: float = 30.0) -> FrameSource:
+    if isinstance(clip, np.ndarray | Sequence):
+        return ArraySource(checked_frames(clip, rate), rate)
+    return clip
