@@ -16,7 +16,7 @@ from typing import Any, NoReturn
 
 from posture.errors import InputError
 
-_LIBRARIES = ("graph", "manifold", "compositing")
+_LIBRARIES = ("graph", "manifold", "compositing", "neural")
 _QUIET_SECONDS = 3  # work that ends sooner shows no progress
 
 
@@ -42,8 +42,8 @@ def run(command: Callable[[Sequence[str] | None], None], argv: Sequence[str] | N
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
-    except KeyboardInterrupt:
-        print("interrupted; nothing was written", file=sys.stderr)
+    except KeyboardInterrupt as interrupt:
+        print(f"interrupted; {str(interrupt) or 'nothing was written'}", file=sys.stderr)
         return 130
     finally:
         if in_main_thread:

@@ -1,6 +1,8 @@
 """Directing a take with Xp-GAN, which is given the opening picture and everybody's boxes."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import cv2
 import numpy as np
@@ -19,6 +21,11 @@ with neural_errors():
 
 MOST_STRANGENESS = 0.4  # of the opening picture; with more, it shows another scene
 CLEARED = 0.2  # of an object's height: how far around its first box its shadow is taken away too
+
+
+def director(model: str | os.PathLike[str]) -> Callable[[Take, Observer], Iterator[np.ndarray]]:
+    with neural_errors():
+        return partial(direct, Animator.load(model))
 
 
 def direct(animator: Animator, take: Take, observer: Observer) -> Iterator[np.ndarray]:

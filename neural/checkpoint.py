@@ -1,0 +1,83 @@
+"""The one file format: a model with its settings and all that resuming its training takes."""
+
+import os
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from neural.errors import ModelError
+
+# Every release reads all earlier formats. A new setting gets a default that keeps the old meaning.
+FORMAT = 1
+
+
+@dataclass
+class Checkpoint:
+    """Tensors and plain values only, so that loading a stranger's file runs no code.
+
+    Attributes
+    ----------
+    kind : "insertion" or "xpgan".
+    data : a digest of the training data.
+    seconds, cpu_seconds : the training time so far, over all sittings.
+    curves : for each report, the step and the mean losses since the one before.
+    """
+
+    kind: str
+    settings: dict[str, Any]
+    seed: int
+    data: str
+    step: int = 0
+    seconds: float = 0.0
+    cpu_seconds: float = 0.0
+    weights: dict[str, torch.Tensor] = field(default_factory=dict)
+    optimisers: dict[str, Any] = field(default_factory=dict)
+    curves: list[dict[str, float]] = field(default_factory=list)
+
+    def save(self, path: Path) -> None:
+        """Replace the file in one step, so that a kill leaves the old one or the new one."""
+        path = path.resolve()
+        try:
+            with tempfile.TemporaryDirectory(".partial", "posture-", path.parent) as folder:
+                with open(draft := Path(folder, "draft"), "wb") as file:
+                    torch.save({"format": FORMAT, **vars(self)}, file)
+                    file.flush()
+                    os.fsync(file.fileno())
+                draft.replace(path)
+        except (OSError, RuntimeError) as error:  # torch reports a full disk as the latter
+            cause = error.strerror if isinstance(error, OSError) else "the disk may be full"
+            raise ModelError(f"cannot write {path}: {cause}") from None
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], kind: str) -> "Checkpoint":
+        """Read a model of this kind onto the CPU."""
+        foreign = ModelError(f"{path} is not a model from `posture train`, or is damaged")
+        try:
+            with open(os.path.expanduser(path), "rb") as file:
+                try:
+                    stored = torch.load(file, map_location="cpu", weights_only=True)
+                except Exception:  # the unpickler raises whatever the bytes lead it to
+                    raise foreign from None
+        except OSError as error:
+            raise ModelError(f"cannot read {path}: {error.strerror}") from None
+        if not isinstance(stored, dict) or not isinstance(stored.get("format"), int):
+            raise foreign
+        if stored.pop("format") > FORMAT:
+            raise ModelError(f"{path} is from a later release; upgrade posture-inpaint")
+        try:
+            checkpoint = cls(**stored)
+        except TypeError:
+            raise foreign from None
+        if checkpoint.kind != kind:
+            raise ModelError(
+                f"{path} is an {checkpoint.kind} model; this takes one from `posture train {kind}`"
+            )
+        return checkpoint
+
+    def part(self, name: str) -> dict[str, torch.Tensor]:
+        """The weights of one submodule."""
+        prefix = f"{name}."
+        return {k.removeprefix(prefix): v for k, v in self.weights.items() if k.startswith(prefix)}

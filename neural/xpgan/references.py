@@ -1,0 +1,73 @@
+"""The two inputs: the motion reference video, and the content that goes with it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import conv2d
+
+from compositing.geometry import pulled, resizing, translation
+
+# One frame's boxes by id: x0, y0, x1, y1.
+Boxes = Mapping[int, np.ndarray]
+
+THRESHOLD = 0.16  # 20 grey levels from the background, in any channel, make a pixel foreground
+
+
+def motion_reference(boxes: Sequence[Boxes], size: tuple[int, int]) -> Tensor:
+    """V_M, (T, 1, H, W): 1 within the boxes. Their edges are grey, so that slow ones glide."""
+    video = np.zeros((len(boxes), 1, size[1], size[0]), np.float32)
+    for frame, present in zip(video, boxes):
+        for box in present.values():
+            rows, columns = covered(box, size)
+            x, y = (np.arange(pixels.start, pixels.stop) for pixels in (columns, rows))
+            across = np.minimum(x + 1, box[2]) - np.maximum(x, box[0])
+            down = np.minimum(y + 1, box[3]) - np.maximum(y, box[1])
+            frame[0, rows, columns] = np.maximum(frame[0, rows, columns], np.outer(down, across))
+    return torch.from_numpy(video)
+
+
+def foreground_mask(frames: Tensor, background: Tensor) -> Tensor:
+    """(N, 1, H, W): where (N, 3, H, W) frames differ from their background."""
+    return ((frames - background).abs().amax(1, keepdim=True) > THRESHOLD).float()
+
+
+def widened(masks: Tensor, kernel: int) -> Tensor:
+    """Masks with a soft margin, from a Gaussian of this many pixels across."""
+    taps = torch.linspace(-1.5, 1.5, kernel | 1, device=masks.device).square().div(-2).softmax(0)
+    blurred = conv2d(masks, torch.outer(taps, taps)[None, None], padding="same")
+    return (2 * blurred.float()).clamp(max=1).maximum(masks)
+
+
+@dataclass(frozen=True)
+class Sprite:
+    """An object's (H, W, 4) masked colours and mask, and its `box` in them."""
+
+    pixels: np.ndarray
+    box: np.ndarray
+
+
+def carried(sprites: Mapping[int, Sprite], boxes: Sequence[Boxes], size: tuple[int, int]) -> Tensor:
+    """(T, 3, H, W): each sprite in its box of every frame, the lower ones in front, on grey."""
+    video = np.zeros((len(boxes), size[1], size[0], 3), np.float32)
+    for frame, present in zip(video, boxes):
+        for id in sorted(present.keys() & sprites.keys(), key=lambda id: present[id][3]):
+            box, own = present[id], sprites[id].box
+            rows, columns = covered(box, size)
+            if (region := frame[rows, columns]).size:
+                to_sprite = (
+                    translation(*own[:2])
+                    @ resizing(tuple(box[2:] - box[:2]), tuple(own[2:] - own[:2]))
+                    @ translation(columns.start - box[0], rows.start - box[1])
+                )
+                moved = pulled(sprites[id].pixels, to_sprite, (region.shape[1], region.shape[0]))
+                region[:] = moved[..., :3] + (1 - moved[..., 3:]) * region
+    return torch.from_numpy(video).permute(0, 3, 1, 2)
+
+
+def covered(box: np.ndarray, size: tuple[int, int]) -> tuple[slice, slice]:
+    """The rows and columns of a picture that the box touches."""
+    x0, y0, x1, y1 = np.r_[np.floor(box[:2]), np.ceil(box[2:])].clip(0, 2 * size).astype(int)
+    return np.s_[y0:y1, x0:x1]

@@ -1,0 +1,290 @@
+"""Train a generator: ``python -m posture.train insertion source.mp4 scene.mp4 -o model.pt``."""
+
+from __future__ import annotations
+
+import argparse
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from neural.insertion import settings as insertion
+from neural.xpgan import settings as xpgan
+from posture import cli
+from posture.errors import InputError
+from posture.report import Observer
+from posture.training.extra import neural_errors
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from neural.checkpoint import Checkpoint
+    from neural.training import Task
+    from posture.scene.cast import Cast
+    from posture.scene.casting import Boxes
+
+    Name = str | os.PathLike[str]
+    Video = Name | np.ndarray
+    Tracks = Boxes | Name | None
+
+__all__ = ["Run", "main", "train_insertion", "train_xpgan"]
+
+MINUTES = {"insertion": 20.0, "xpgan": 30.0}  # without any other limit
+
+
+@dataclass(frozen=True)
+class Run:
+    """How to train. It stops at the first limit, and each limit counts all sittings together.
+
+    Attributes
+    ----------
+    cpu_minutes : counts processor time, so that runs on a busy machine compare.
+    preset : "small" or "paper"; by default the latter on CUDA.
+    changes : to the preset's settings, such as ``{"objective": "pixel"}``.
+    overwrite : start anew. Without it an existing model is trained further.
+    """
+
+    steps: int | None = None
+    minutes: float | None = None
+    cpu_minutes: float | None = None
+    preset: str | None = None
+    changes: Mapping[str, Any] = field(default_factory=dict)
+    seed: int = 0
+    device: str = "auto"
+    overwrite: bool = False
+
+
+def train_insertion(
+    sources: Sequence[Video],
+    scene: Video,
+    output: Name,
+    run: Run | None = None,
+    *,
+    boxes: Sequence[Tracks] = (),
+    vgg: Name | None = None,
+    observer: Observer | None = None,
+) -> Checkpoint:
+    """Train Lee's generator to put the objects of the `sources` into the `scene`.
+
+    A video is a file, a folder of images, or (T, H, W, 3) RGB frames. `boxes`, if any, has an entry
+    for each source and then the scene; None leaves one to the tracker. `vgg` is a safetensors file
+    for the perceptual objective, which is else downloaded.
+    """
+    if not len(sources):
+        raise InputError("give a source video and then the scene; one video can be both")
+    with neural_errors():
+        from neural.insertion.task import InsertionTask
+        from neural.insertion.vgg import Vgg
+        from posture.training.patches import patches_of
+
+        job = _Job("insertion", insertion.PRESETS, [*sources, scene], boxes, output, run, observer)
+        settings, features = job.settings, None
+        if settings.objective == "perceptual":
+            features = Vgg.load(job.device, vgg)
+        elif vgg is not None:
+            raise InputError("VGG goes with the perceptual objective; add --objective perceptual")
+        *objects, places = job.data(partial(patches_of, size=(settings.width, settings.height)))
+        return job.train(partial(InsertionTask, settings, objects, places, features))
+
+
+def train_xpgan(
+    video: Video,
+    output: Name,
+    run: Run | None = None,
+    *,
+    boxes: Tracks = None,
+    observer: Observer | None = None,
+) -> Checkpoint:
+    """Train Xp-GAN on one fixed camera's video. See `train_insertion`."""
+    with neural_errors():
+        from neural.xpgan.task import XpGanTask
+        from posture.training.takes import takes_of
+
+        job = _Job("xpgan", xpgan.PRESETS, [video], [boxes], output, run, observer)
+        (takes,) = job.data(partial(takes_of, settings=job.settings))
+        return job.train(partial(XpGanTask, job.settings, takes))
+
+
+class _Job:
+    """What both models' training shares. Making one checks all that can be checked at once."""
+
+    def __init__(
+        self,
+        kind: str,
+        presets: Mapping[str, Any],
+        videos: Sequence[Video],
+        boxes: Sequence[Tracks],
+        output: Name,
+        run: Run | None,
+        observer: Observer | None,
+    ) -> None:
+        from neural.tensors import choose_device
+        from neural.training import Budget, is_leader, resumable
+        from posture.training import monitor
+
+        self._run = run = run or Run()
+        self._observer = observer if observer and is_leader() else Observer()
+        self.device = choose_device(run.device)
+        preset = run.preset or ("paper" if self.device.type == "cuda" else "small")
+        if preset not in presets:
+            raise InputError(f"there is no preset {preset!r}; choose {' or '.join(presets)}")
+        self.settings = replace(presets[preset], **run.changes)
+        limits = run.steps, run.minutes, run.cpu_minutes
+        self._budget = Budget(minutes=MINUTES[kind]) if limits == (None,) * 3 else Budget(*limits)
+        if not 0 <= run.seed < 2**63:
+            raise InputError(f"the seed is a whole number from 0 to 2^63 - 1, not {run.seed}")
+        if boxes and len(boxes) != len(videos):
+            raise InputError(
+                f"there are boxes for {len(boxes)} of {len(videos)} videos; give --boxes once for "
+                "each, in order, with 'auto' where the tracker is to find them"
+            )
+        self._videos = [_opened(*pair) for pair in zip(videos, boxes or [None] * len(videos))]
+        self._path = _model_path(output, [*videos, *boxes])
+        self._report = partial(monitor.report, self._path, self._observer.note)
+        resumes = is_leader() and not run.overwrite
+        if resumes and (stored := resumable(self._path, kind, self.settings, run.seed)):
+            done = self._budget.spent(stored) >= 1
+            then = "raise the limit to train it further" if done else "going on from there"
+            self._observer.note(f"found step {stored.step} in {self._path}; {then}")
+
+    def data(self, collect: Callable[..., Any]) -> list[Any]:
+        """What `collect` makes of each video's cast."""
+        found = []
+        for name, track in self._videos:
+            cast = track(observer=self._observer)
+            if not cast.subjects:
+                raise InputError(f"nothing moves in {name}; outline its objects with --boxes")
+            told = partial(self._observer.progress, "cutting", total=len(cast.source))
+            try:
+                found.append(collect(cast, progress=told))
+            except InputError as error:
+                raise InputError(f"{name}: {error}") from None
+        return found
+
+    def train(self, make_task: Callable[[], Task]) -> Checkpoint:
+        from neural.training import train
+
+        return train(
+            make_task,
+            self._path,
+            self._budget,
+            device=self.device,
+            seed=self._run.seed,
+            resume=not self._run.overwrite,
+            report=self._report,
+        )
+
+
+def _opened(video: Video, boxes: Tracks) -> tuple[str, Callable[..., Cast]]:
+    """A video's name, and the function that tracks it."""
+    from posture import media
+    from posture.repair.plan import checked_frames
+    from posture.source import ArraySource
+    from posture.track import cast_of
+
+    if isinstance(boxes, str | os.PathLike):
+        media.existing(boxes)
+    if isinstance(video, str | os.PathLike):
+        return os.fspath(video), partial(cast_of, media.open_clip(video), boxes)
+    return "the frames", partial(cast_of, ArraySource(checked_frames(video, 30)), boxes)
+
+
+def _model_path(output: Name, inputs: Sequence[object]) -> Path:
+    from posture.media import Destination
+    from posture.training.monitor import companions
+
+    model = Destination.named(output)
+    if model.is_folder:
+        raise InputError(f"a model is one file; write {model.path / 'model.pt'}")
+    named = [Path(one).expanduser() for one in inputs if isinstance(one, str | os.PathLike)]
+    for path in (model.path, *companions(model.path)):
+        for source in named or [Path(os.devnull)]:
+            Destination(path)._check_place(source, overwrite=True)
+    return model.path
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = cli.Parser("train", "Train a generator. The same command resumes a stopped run.")
+    kinds = parser.add_subparsers(
+        dest="kind", required=True, parser_class=_Subparser, metavar="insertion|xpgan"
+    )
+    inserting = kinds.add_parser("insertion", help="for `posture insert --method gan`")
+    option = inserting.add_argument
+    option("videos", nargs="+", metavar="SOURCE", help="videos of the objects")
+    option("scene", metavar="SCENE", help="the video that they go into")
+    option("--objective", choices=insertion.OBJECTIVES, help="(default: full)")
+    option("--form", choices=insertion.FORMS, help="(default: matte; published with `paper`)")
+    option("--no-history", dest="history", action="store_const", const=0, help="an ablation")
+    option("--no-noise", dest="noise", action="store_const", const=0.0, help="an ablation")
+    option("--vgg", metavar="FILE", help="safetensors for `perceptual` (default: from the hub)")
+    animating = kinds.add_parser("xpgan", help="for `posture animate --method xpgan`")
+    animating.add_argument("video", metavar="VIDEO", help="from one fixed camera")
+    for kind, command in ("insertion", inserting), ("xpgan", animating):
+        option = command.add_argument
+        option("-o", "--output", required=True, metavar="MODEL", help="such as model.pt")
+        option(
+            "--boxes",
+            action="append",
+            default=[],
+            metavar="FILE",
+            help="MOT text or CVAT XML, once for each video in order; 'auto' runs the tracker",
+        )
+        option("--preset", choices=("small", "paper"), help="(default: small; paper on CUDA)")
+        option("--minutes", type=float, help=f"(default: {MINUTES[kind]:g}, if nothing else is)")
+        option("--cpu-minutes", type=float, metavar="MINUTES", help="of processor time")
+        option("--steps", type=int, help="the limit with which a run repeats exactly")
+        option("--seed", type=int, default=0, help="(default: 0)")
+        option("--device", choices=("auto", "cpu", "cuda"), default="auto")
+        option("--overwrite", action="store_true", help="start anew if MODEL exists")
+    return parser
+
+
+class _Subparser(cli.Parser):
+    def __init__(self, prog: str, **_: object) -> None:
+        super().__init__(prog.removeprefix("posture "), "The same command resumes a stopped run.")
+
+
+def _command(argv: Sequence[str] | None) -> None:
+    from posture.track import _Console
+
+    options = vars(_parser().parse_args(argv))
+    cli.check_packages()
+    boxes = [None if name == "auto" else name for name in options.pop("boxes")]
+    run = Run(
+        **{name: options[name] for name in Run.__dataclass_fields__.keys() & options.keys()},
+        changes={
+            name: options[name]
+            for name in ("objective", "form", "history", "noise")
+            if options.get(name) is not None
+        },
+    )
+    output, console = options["output"], _Console()
+    try:
+        with console.bar:
+            if options["kind"] == "insertion":
+                videos = options["videos"], options["scene"]
+                state = train_insertion(
+                    *videos, output, run, boxes=boxes, vgg=options["vgg"], observer=console
+                )
+            elif len(boxes) > 1:
+                raise InputError("there is one video; give --boxes once")
+            else:
+                given = boxes[0] if boxes else None
+                state = train_xpgan(options["video"], output, run, boxes=given, observer=console)
+    except KeyboardInterrupt:
+        raise KeyboardInterrupt("the same command goes on from the last report") from None
+    from neural.training import is_leader
+
+    if is_leader():
+        print(f"{output} holds {state.step} steps, from {state.cpu_seconds / 60:.1f} CPU minutes.")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """The command line; returns the exit status."""
+    return cli.run(_command, argv)
+
+
+if __name__ == "__main__":
+    cli.leave(main())

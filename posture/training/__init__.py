@@ -1,0 +1,1 @@
+"""From casts to the arrays that `neural` trains on, and from its reports to files."""
