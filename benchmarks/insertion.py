@@ -1,0 +1,204 @@
+"""Insertion against truth masks that the methods never see, and its speed.
+
+    python benchmarks/insertion.py FOOTAGE quality   # OIS, opacity and flicker of each method
+    python benchmarks/insertion.py FOOTAGE detector  # DETR's recall; needs transformers, minutes
+    python benchmarks/insertion.py FOOTAGE speed     # a 720p insertion against decode and encode
+
+FOOTAGE holds the clips named below and their `masks/`. Other benchmarks import `cases`, `scores`
+and `detections` to score further methods in the same way.
+"""
+
+import argparse
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import astuple, dataclass, fields
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from compositing.filters import square
+from compositing.geometry import corners, transformed
+from posture import media
+from posture.evaluation.insertion import Scores, detector_recall, score_insertion
+from posture.insertion.drawing import Insertion
+from posture.insertion.footage import Footage, Reader
+from posture.insertion.methods import METHODS, Style
+from posture.insertion.placement import Placement
+from posture.insertion.planning import Planner
+from posture.source import ArraySource
+from posture.track import cast_of
+
+WALKERS = ("weizmann_lyova_walk", "weizmann_daria_run", "weizmann_denis_skip")
+# Each scene with the factor that it is scaled by, and its frames.
+WALKER_SCENES = {"davis_lucia.mp4": (0.3, 60), "pets.mp4": (0.5, 60), "walk_wall.mp4": (0.5, 60)}
+CAR_SCENES = {"pets.mp4": (0.5, 70)}
+CARS = 4
+CAR, UNKNOWN = 255, 170
+
+Draw = Callable[[Insertion], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Case:
+    """An insertion, with the object's true masks and the unknown pixels in the source's frames."""
+
+    group: str
+    name: str
+    insertion: Insertion
+    truth: np.ndarray
+    ignored: np.ndarray | None = None
+
+
+def footage_of(path: Path, zoom: float = 1, frames: int | None = None) -> Footage:
+    """In memory, at 25 frames a second, so that each frame of a source meets one of a scene."""
+    clip = media.open_clip(path)
+    size = round(clip.size[0] * zoom), round(clip.size[1] * zoom)
+    images = np.stack([clip.thumbnail(index, size) for index in range(len(clip))[:frames]])
+    return Footage(cast_of(Reader(ArraySource(images, 25))))
+
+
+def masks_of(folder: Path) -> np.ndarray:
+    return np.stack([cv2.imread(str(file), 0) for file in sorted(folder.iterdir())])
+
+
+def cases(folder: Path, groups: Sequence[str] = ("walkers", "cars")) -> Iterator[Case]:
+    """Each object at its default place and size, tracked without masks or boxes."""
+    if "walkers" in groups:
+        scenes = {name: footage_of(folder / name, *how) for name, how in WALKER_SCENES.items()}
+        for name in WALKERS:
+            source, truth = (
+                footage_of(folder / f"{name}.mkv"),
+                masks_of(folder / "masks" / name) > 127,
+            )
+            for other, scene in scenes.items():
+                insertion = Planner(source, scene).insertion(Placement())
+                yield Case("walkers", f"{name} in {other}", insertion, truth)
+    if "cars" in groups:
+        source, masks = footage_of(folder / "highway.mp4"), masks_of(folder / "masks" / "highway")
+        subjects = source.cast.subjects
+        largest = sorted(subjects, key=lambda id: -subjects[id].table()[:, 4].sum())[:CARS]
+        for other, how in CAR_SCENES.items():
+            scene = footage_of(folder / other, *how)
+            for id in sorted(largest):
+                insertion = Planner(source, scene, id).insertion(Placement())
+                truth = _own_cars(source, id, masks == CAR)
+                yield Case("cars", f"car {id} in {other}", insertion, truth, masks == UNKNOWN)
+
+
+def _own_cars(source: Footage, id: int, cars: np.ndarray) -> np.ndarray:
+    """The truth has no ids: take the blob that the track overlaps most, less other tracks' cars."""
+    own = np.zeros_like(cars)
+    for frame in source.cast[id]:
+        ids = source.cast.labels(frame)
+        _, blobs = cv2.connectedComponents(cars[frame].view(np.uint8))
+        votes = np.bincount(blobs[ids == id], minlength=2)[1:]
+        others = cv2.dilate(((ids > 0) & (ids != id)).view(np.uint8), square(2)) > 0
+        own[frame] = (blobs == 1 + votes.argmax()) & (~others | (ids == id)) & votes.any()
+    return own
+
+
+def by_method(method: str, **style: object) -> Draw:
+    """Without the shadow, and over the scene's movers: the truth knows neither."""
+    return lambda insertion: insertion.frames(Style(method, shadow=False, **style))
+
+
+def in_front(insertion: Insertion) -> Insertion:
+    return Insertion(insertion.source, insertion.id, insertion.scene, {}, insertion.cues)
+
+
+def scores(case: Case, draw: Draw) -> Scores:
+    insertion = in_front(case.insertion)
+    return score_insertion(insertion, draw(insertion), case.truth, case.ignored)
+
+
+def detections(case: Case, draw: Draw | None, step: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Pictures and true boxes for `detector_recall`; without `draw`, from the object's own video."""
+    insertion = in_front(case.insertion)
+    result = draw(insertion) if draw else None
+    for cue in insertion.cues[step // 2 :: step]:
+        x, y, width, height = cv2.boundingRect(case.truth[cue.source_frame].view(np.uint8))
+        box = np.array([x, y, x + width, y + height], float)
+        if result is None:
+            yield insertion.source.source.frame(cue.source_frame), box
+        else:
+            outline = transformed(corners(box) - 0.5, cue.matrix) + 0.5
+            yield result[cue.frame], np.r_[outline.min(axis=0), outline.max(axis=0)]
+
+
+def quality(folder: Path, methods: Sequence[str], verbose: bool) -> None:
+    rows: dict[tuple[str, str], list[tuple[float, ...]]] = {}
+    print(f"{'':52}", *(f"{field.name:>9}" for field in fields(Scores)))
+    for case in cases(folder):
+        for method in methods:
+            row = astuple(scores(case, by_method(method)))
+            rows.setdefault((case.group, method), []).append(row)
+            if verbose:
+                print(f"{case.name:40}{method:12}", *(f"{value:9.3f}" for value in row))
+    for (group, method), values in rows.items():
+        print(f"{group:38}{method:14}", *(f"{value:9.3f}" for value in np.mean(values, axis=0)))
+
+
+def detector(folder: Path, methods: Sequence[str], step: int) -> None:
+    from detector import Detr
+
+    detect, walkers = Detr(), list(cases(folder, ["walkers"]))
+    own = [pair for case in walkers[:: len(WALKER_SCENES)] for pair in detections(case, None, step)]
+    usual = detector_recall(detect, own)
+    print(f"own video: recall {usual:.3f} of {len(own)}")
+    for method in methods:
+        pairs = [pair for case in walkers for pair in detections(case, by_method(method), step)]
+        recall = detector_recall(detect, pairs)
+        print(f"{method}: recall {recall:.3f} of {len(pairs)}, {recall / usual:.2f} of their own")
+
+
+# The plain job: an edit that changes nothing but counts every frame as new, so that it goes
+# through the command's own encoder settings.
+_PLAIN = """
+import sys
+from posture import media
+from posture.media.regions import retouch
+clip = media.open_clip(sys.argv[1])
+edit = retouch(clip, range(len(clip)), lambda: iter(()))
+media.write_edit(edit, media.Destination.named(sys.argv[2]))
+"""
+
+
+def speed(folder: Path) -> None:
+    def timed(*arguments: object) -> np.ndarray:
+        before, start = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]), time.perf_counter()
+        subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True)
+        wall = time.perf_counter() - start
+        return np.array([wall, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before])
+
+    source, scene = folder / "walk_720p.mp4", folder / "raises_720p.mp4"
+    with tempfile.TemporaryDirectory() as scratch:
+        plain = timed("-c", _PLAIN, scene, f"{scratch}/plain.mp4")
+        whole = timed("-m", "posture.insert", source, scene, "-o", f"{scratch}/inserted.mp4")
+    for name, ours, theirs in zip(("wall", "CPU"), whole, plain):
+        print(f"{name}: insertion {ours:.1f} s, plain {theirs:.1f} s, ratio {ours / theirs:.2f}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("footage", type=Path)
+    parser.add_argument("part", choices=("quality", "detector", "speed"))
+    parser.add_argument("--methods", nargs="+", choices=METHODS)
+    parser.add_argument("--step", type=int, default=12, help="frames between detections")
+    parser.add_argument("--verbose", action="store_true", help="a row for each case")
+    options = parser.parse_args()
+    if options.part == "quality":
+        methods = options.methods or ("matte", "paste", "poisson", "poisson-mixed", "blend")
+        quality(options.footage, methods, options.verbose)
+    elif options.part == "detector":
+        detector(options.footage, options.methods or ("matte",), options.step)
+    else:
+        speed(options.footage)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,110 @@
+"""Measuring a video's light, blur and grain, and giving them to a matte from another."""
+
+import cv2
+import numpy as np
+
+from compositing.devices import operations
+from compositing.keying import Matte
+
+_LUMA = np.array([0.299, 0.587, 0.114])
+# Two scenes differ in paint as well as in light. Of a difference in the logarithm of their
+# brightness, or of their tint, up to this much is put down to paint.
+PAINT_BRIGHTNESS, PAINT_TINT = 0.3, 0.1
+# So that the object keeps its own colours, and its highlights.
+MOST_TINT, MOST_BRIGHTENING, MOST_HAZE = 0.2, 0.5, 16.0
+# Grey levels of colour below which a picture is monochrome, and from which it is not.
+MONOCHROME = (2.5, 5.0)
+# Pixels. A scene that seems softer than this is out of focus behind its subject.
+MOST_BLUR = 2.0
+
+
+def light_of(image: np.ndarray, clear: np.ndarray) -> np.ndarray:
+    """A uint8 picture's light, as five numbers that may be averaged over time.
+
+    They are the logarithms of the light's red, green and blue, which are read where the bool mask
+    `clear` is set; the black level; and how far the picture is in colour, from 0 to 1.
+    """
+    pixels = image.reshape(-1, 3).astype(np.float32)
+    luma = pixels @ _LUMA.astype(np.float32)
+    black = np.quantile(luma, 0.002)
+    # Sepia and tinted film are monochrome too: their colours lie on one line.
+    centred = pixels - pixels.mean(axis=0)
+    variances, axes = np.linalg.eigh(centred.T @ centred / len(pixels))
+    off_line = np.quantile(np.abs(centred @ axes[:, :2]).sum(axis=1), 0.995)
+    shades = np.abs(axes[:, 2].sum()) > 1.68 and variances[2] > 600
+    in_colour = np.interp(off_line, MONOCHROME, (0, 1)) if shades else 1.0
+
+    if clear.mean() > 0.2:
+        pixels, luma = pixels[clear.ravel()], luma[clear.ravel()]
+    middle, bright, brightest = np.quantile(luma, (0.5, 0.85, 0.98))
+    # Bright things are the likeliest to be white, and so to show the light's colour.
+    white = pixels[(luma >= bright) & (luma <= brightest) | (luma == luma.max())].mean(axis=0) + 4
+    level = 0.7 * np.log(white @ _LUMA) + 0.3 * np.log(middle + 4)
+    return np.array([*(np.log(white / (white @ _LUMA)) + level), black, in_colour])
+
+
+def relighting(old: np.ndarray, new: np.ndarray, usual: np.ndarray | None = None) -> np.ndarray:
+    """The 3x4 colour matrix from one `light_of` to another.
+
+    `usual` is the mean of ``new - old`` over a shot. Paint does not change, so whatever departs
+    from that mean is light, and is followed in full.
+    """
+    change = new - old
+    usual = change if usual is None else usual
+    brightness = usual[:3] @ _LUMA
+    tint = usual[:3] - brightness
+    tint = np.clip(tint - PAINT_TINT * np.tanh(0.7 * tint / PAINT_TINT), -MOST_TINT, MOST_TINT)
+    brightness -= PAINT_BRIGHTNESS * np.tanh(0.6 * brightness / PAINT_BRIGHTNESS)
+    gain = np.exp(min(brightness, MOST_BRIGHTENING) + tint + (change - usual)[:3])
+    haze = np.clip(0.5 * (new[3] - old[3] * gain @ _LUMA), -MOST_HAZE, MOST_HAZE)
+    colour = np.diag(gain * (1 - haze / 255))
+    # In a monochrome scene the tint is certain.
+    toned = np.exp(new[:3]) / (np.exp(new[:3]) @ _LUMA)
+    colour = new[4] * colour + (1 - new[4]) * np.outer(toned, _LUMA @ colour)
+    return np.column_stack([colour, np.full(3, haze)])
+
+
+def blur_of(grey: np.ndarray) -> float:
+    """The deviation, in pixels, of the Gaussian that blurs a float32 picture's strong edges.
+
+    Further blur weakens a sharp edge's gradient more than a soft one's (Zhuo and Sim 2011).
+    """
+    fine, coarse = (
+        cv2.magnitude(cv2.Sobel(smooth, -1, 1, 0, ksize=1), cv2.Sobel(smooth, -1, 0, 1, ksize=1))
+        for smooth in (cv2.GaussianBlur(grey, (0, 0), sigma) for sigma in (1, 2))
+    )
+    least = max(float(np.quantile(coarse[::3, ::3], 0.97)), 4.0)
+    edges = (coarse > least) & (fine > 0.97 * cv2.dilate(fine, None))
+    if np.count_nonzero(edges) < 20:
+        return 0.0
+    ratio = max(float(np.median(fine[edges] / coarse[edges])), 1.01) ** 2
+    # The central difference has a variance of 1/3 itself.
+    return max((4 - ratio) / (ratio - 1) - 1 / 3, 0.0) ** 0.5
+
+
+def grain_of(grey: np.ndarray, following: np.ndarray) -> float:
+    """The deviation of the noise in two consecutive float32 grey frames.
+
+    Texture inflates the estimate within a frame, and motion that between frames: the lesser holds.
+    """
+    taps = np.array([1, -2, 1], np.float32) / 6**0.5
+    details = cv2.sepFilter2D(grey, -1, taps, taps), (following - grey) / 2**0.5
+    # Of a normal variable's sizes, the smaller 80% have a mean of 0.559 deviations.
+    sizes = (np.sort(np.abs(detail[::3, ::3]), axis=None) for detail in details)
+    return min(float(size[: 1 + len(size) * 4 // 5].mean()) for size in sizes) / 0.559
+
+
+def harmonised(
+    matte: Matte, light: np.ndarray, blur: float, grain: float, random: np.random.Generator
+) -> Matte:
+    """The matte through the colour matrix `light`, with more blur and grain of these deviations."""
+    ops = operations(matte.alpha)
+    alpha, colour = matte.alpha, matte.colour
+    # Per unit of alpha, since the colour is premultiplied.
+    offset = np.float32(light[0, 3])
+    if grain > 0.3:
+        offset = offset + np.float32(grain) * random.standard_normal(alpha.shape, np.float32)
+    if blur > 0.2:
+        alpha, colour = (ops.blurred(image, min(blur, MOST_BLUR)) for image in (alpha, colour))
+    added = alpha * (ops.put(offset) if offset.ndim else float(offset))
+    return Matte(alpha, ops.transformed(colour, light * (1, 1, 1, 0)) + ops.as_colour(added))

@@ -1,0 +1,146 @@
+"""Poisson blending (Pérez et al. 2003), by conjugate gradients with a multigrid preconditioner."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from compositing.devices import Array, Operations, operations
+
+# The mean size of a step, in grey levels, after which a fraction of one is left to do.
+LAST_STEP = 1.5
+MOST_STEPS = 40
+# Unknowns that are solved for directly.
+COARSEST = 60
+# A coarse cell's tie to the boundary, as a share of its four children's. A straight boundary
+# asks for 2/3 on the first coarse grid, and for nearer 1/2 on later ones.
+COARSE_TIE = 0.6
+
+
+def poisson_blend(source: Array, target: Array, mask: Array, *, mixed: bool = False) -> Array:
+    """The picture that has the source's gradients inside the mask, and is the target outside.
+
+    Parameters
+    ----------
+    source, target : float32 (H, W, 3) from 0 to 255, both NumPy arrays or both torch tensors.
+    mask : (H, W), set where it is not 0. It may touch the picture's border, where the solution
+        is free; if it covers everything, the result has the source's mean.
+    mixed : take the target's gradient wherever it is the stronger one.
+
+    The result is not clipped.
+    """
+    ops = operations(source)
+    inside = (operations(mask).get(mask) != 0).view(np.uint8)
+    result = target + 0
+    x, y, width, height = cv2.boundingRect(inside)
+    if not width:
+        return result
+    near = np.s_[max(y - 1, 0) : y + height + 1, max(x - 1, 0) : x + width + 1]
+    source, target, inside = source[near], target[near], inside[near]
+    grids = _grids(inside.astype(np.float32), ops)
+    # What is added to the source: it is smooth, and outside the mask it is known.
+    offset = target - source
+    known = offset - offset * grids[0].inside
+    load = ops.cross_sum(known)
+    if mixed:
+        _add_stronger_gradients(load, source, target, ops)
+    added = _solve(load * grids[0].inside, grids, float(inside.sum()), ops)
+    if inside.all():
+        added -= added.mean((0, 1))
+    result[near] = ops.xp.where(grids[0].inside > 0, source + added, target)
+    return result
+
+
+def _add_stronger_gradients(load: Array, source: Array, target: Array, ops: Operations) -> None:
+    for before, after in (np.s_[:-1], np.s_[1:]), (np.s_[:, :-1], np.s_[:, 1:]):
+        own, other = source[after] - source[before], target[after] - target[before]
+        gain = (other - own) * (abs(other) > abs(own))
+        load[after] += gain
+        load[before] -= gain
+
+
+@dataclass(frozen=True)
+class _Grid:
+    """The operator x -> `inside` * (`centre` * x - cross_sum(x)), in arrays of three channels.
+
+    `relaxation` is `inside` / `centre`. The coarsest grid has the operator's `inverse` as well.
+    """
+
+    inside: Array
+    centre: Array
+    relaxation: Array
+    inverse: np.ndarray | None
+
+
+def _grids(inside: np.ndarray, ops: Operations) -> list[_Grid]:
+    """From the finest to the coarsest. Masks are small, so this is worked out on the CPU."""
+    host, grids = operations(inside), []
+    ties = host.cross_sum(1 - inside) * inside
+    while True:
+        centre = host.cross_sum(inside) + ties
+        last = cv2.countNonZero(inside) <= COARSEST
+        planes = inside, centre, inside / np.maximum(centre, np.float32(1))
+        spread = [ops.put(cv2.merge([plane] * 3)) for plane in planes]
+        grids.append(
+            _Grid(spread[0], spread[1], spread[2], _inverse(inside, centre) if last else None)
+        )
+        if last:
+            return grids
+        ties = host.halved(ties) * np.float32(4 * COARSE_TIE)
+        inside = np.ceil(host.halved(inside))
+
+
+def _inverse(inside: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    rows, columns = np.nonzero(inside)
+    apart = abs(rows - rows[:, None]) + abs(columns - columns[:, None])
+    # The trifle makes room for a mask without any boundary.
+    return np.linalg.inv(np.diag(centre[rows, columns] + 1e-4) - (apart <= 1))
+
+
+def _solve(residual: Array, grids: list[_Grid], area: float, ops: Operations) -> Array:
+    """Flexible conjugate gradients, since the V-cycle is not quite symmetric."""
+
+    def dot(first: Array, second: Array) -> float:
+        return float(first.reshape(-1) @ second.reshape(-1))
+
+    grid, solution = grids[0], ops.xp.zeros_like(residual)
+    direction = image = None
+    energy = 1.0
+    for _ in range(MOST_STEPS):
+        guess = _v_cycle(residual, grids, ops)
+        if direction is not None:
+            direction *= -dot(guess, image) / energy
+            guess += direction
+        direction, image = guess, ops.cross_sum(guess)
+        image *= grid.inside
+        image = grid.centre * direction - image
+        energy = dot(direction, image)
+        if energy <= 1e-12:
+            break
+        length = dot(direction, residual) / energy
+        solution += direction * length
+        if length**2 * dot(direction, direction) < 3 * area * LAST_STEP**2:
+            break
+        residual -= image * length
+    return solution
+
+
+def _v_cycle(load: Array, grids: list[_Grid], ops: Operations) -> Array:
+    grid = grids[0]
+    if grid.inverse is not None:
+        inside, solution = ops.get(grid.inside)[..., 0] > 0, np.zeros(load.shape, np.float32)
+        solution[inside] = grid.inverse @ ops.get(load)[inside]
+        return ops.put(solution)
+    solution = load * grid.relaxation  # a damped Jacobi step from zero
+    residual = ops.cross_sum(solution)
+    residual *= grid.inside
+    coarse = ops.halved(residual)
+    coarse *= 4
+    coarse = _v_cycle(coarse, grids[1:], ops)
+    correction = ops.resized(coarse, (2 * coarse.shape[0], 2 * coarse.shape[1]))
+    solution += correction[: load.shape[0], : load.shape[1]]
+    solution *= grid.inside
+    solution = ops.cross_sum(solution)
+    solution += load
+    solution *= grid.relaxation
+    return solution

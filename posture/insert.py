@@ -1,0 +1,387 @@
+"""Insert a mover into another video: ``python -m posture.insert source.mp4 scene.mp4 --at X,Y``."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from posture import cli
+from posture.errors import InputError
+from posture.insertion.methods import DEVICES, LABEL_FORMATS, METHODS, Style
+from posture.report import Observer
+from posture.track import _Console as Console
+from posture.track import cast_of
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from posture.insertion.drawing import Insertion
+    from posture.insertion.footage import Reader
+    from posture.insertion.labels import LabelFolder
+    from posture.insertion.planning import Planner
+    from posture.insertion.writing import Inserted
+    from posture.media import Destination
+    from posture.scene.casting import Boxes
+
+    Name: TypeAlias = str | os.PathLike[str]
+    Frames: TypeAlias = np.ndarray | Sequence[np.ndarray]
+
+__all__ = ["Style", "insert_batch", "insert_frames", "insert_video", "main", "plan_insertion"]
+
+
+def insert_frames(
+    source: Frames,
+    scene: Frames,
+    *,
+    method: str = "matte",
+    shadow: bool = True,
+    harmonise: bool = True,
+    model: Name | None = None,
+    device: Any = "auto",
+    **placing: Any,
+) -> np.ndarray:
+    """A copy of `scene` with a mover of `source` in it.
+
+    Parameters
+    ----------
+    source, scene : (T, H, W, 3) RGB, uint8 or uint16, of any two sizes and lengths.
+    method, shadow, harmonise, model, device : how it is drawn; see `Style`.
+    placing : which mover goes where; see `plan_insertion`.
+    """
+    style = _checked(Style(method, shadow, harmonise, model, device))
+    return plan_insertion(source, scene, **placing).frames(style)
+
+
+def plan_insertion(
+    source: Frames | Name,
+    scene: Frames | Name,
+    *,
+    track: int | None = None,
+    boxes: Boxes | Name | None = None,
+    scene_boxes: Boxes | Name | None = None,
+    at: tuple[float, float] | None = None,
+    height: float | None = None,
+    start: int = 0,
+    mirror: bool = False,
+    rate: float | None = None,
+    source_rate: float | None = None,
+    observer: Observer | None = None,
+) -> Insertion:
+    """Track both videos and place the object. `Insertion.frames` then draws it by any method.
+
+    Parameters
+    ----------
+    source, scene : arrays, video files or folders of images.
+    track : the mover's id, as `posture track` shows it. By default the one that shows most.
+    boxes, scene_boxes : tracks to use instead of the tracker's: a MOT or CVAT file, or
+        ``{id: {frame: (x0, y0, x1, y1)}}``.
+    at, height, start, mirror : see `Placement`.
+    rate, source_rate : frames a second of arrays (30) and folders (25). Files have their own.
+    """
+    from posture.insertion.placement import Placement
+
+    placement = Placement(at, height, start, mirror)
+    readers = _reader(source, source_rate or rate), _reader(scene, rate)
+    placement.check(readers[1].size, len(readers[1]))
+    return _planner(*readers, track, boxes, scene_boxes, observer).insertion(placement)
+
+
+def insert_video(
+    source: Name,
+    scene: Name,
+    output: Name | None = None,
+    *,
+    method: str = "matte",
+    shadow: bool = True,
+    harmonise: bool = True,
+    model: Name | None = None,
+    device: Any = "auto",
+    labels: Name | None = None,
+    label_format: str = "mot",
+    class_name: str = "object",
+    lossless: bool = False,
+    overwrite: bool = False,
+    observer: Observer | None = None,
+    **placing: Any,
+) -> Inserted:
+    """`insert_frames` for video files and folders of images. The inputs are never touched.
+
+    Parameters
+    ----------
+    output : a video file, or a folder if it ends in ``/``. By default, beside the scene.
+    labels : a folder for masks and labels.
+    label_format : "mot", "yolo" or "coco", or several with commas between.
+    lossless : keep every untouched pixel exact, whatever that costs in size.
+    """
+    from posture import media
+    from posture.insertion.writing import write_insertion
+
+    style = _checked(Style(method, shadow, harmonise, model, device))
+    inputs = list(_inputs(source, scene, model, placing).values())
+    destination = _beside(inputs[1]) if output is None else media.Destination.named(output)
+    for path in inputs:
+        destination.check(path, overwrite=overwrite)
+    if folder := _label_folder(labels, label_format, class_name):
+        folder.check(inputs, overwrite=overwrite)
+        if folder.path.resolve() == destination.path.resolve() and not destination.is_folder:
+            raise InputError(f"the labels need a folder of their own, not {folder.path}")
+    insertion = plan_insertion(source, scene, observer=observer, **placing)
+    return write_insertion(
+        insertion, style, destination, folder, lossless=lossless, observer=observer
+    )
+
+
+def insert_batch(
+    source: Name,
+    scene: Name,
+    output: Name | None = None,
+    *,
+    count: int,
+    seed: int = 0,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    as_frames: bool = False,
+    track: int | None = None,
+    boxes: Boxes | Name | None = None,
+    scene_boxes: Boxes | Name | None = None,
+    at: tuple[float, float] | None = None,
+    height: float | None = None,
+    start: int | None = None,
+    mirror: bool = False,
+    rate: float | None = None,
+    labels: Name | None = None,
+    label_format: str = "mot",
+    class_name: str = "object",
+    lossless: bool = False,
+    overwrite: bool = False,
+    observer: Observer | None = None,
+    **drawing: Any,
+) -> list[Inserted]:
+    """Write `count` random insertions to a folder. Those that it holds already are kept.
+
+    Parameters
+    ----------
+    jobs : processes; by default one a core.
+    scheduler : the address of a Dask cluster, whose workers see the same files.
+    as_frames : write each insertion as a folder of images.
+    at, height, start, mirror : what is given stays fixed, and the rest is drawn at random.
+    overwrite : start again.
+    drawing : as `Style`. The other parameters are `insert_video`'s.
+    """
+    from posture.insertion.batch import MOST_INSERTIONS, Batch, workers
+    from posture.insertion.placement import Placement
+    from posture.jit import usable_cores
+
+    if not 1 <= count <= MOST_INSERTIONS:
+        raise InputError(f"the count must be from 1 to {MOST_INSERTIONS}, not {count}")
+    if seed < 0 or (jobs is not None and jobs < 1):
+        raise InputError("the seed must be 0 or more, and the jobs 1 or more")
+    style, observer = _checked(Style(**drawing)), observer or Observer()
+    tracks = {"boxes": boxes, "scene_boxes": scene_boxes}
+    inputs = _inputs(source, scene, style.model, tracks)
+    usual = _beside(inputs["scene"])
+    folder = usual.path.with_suffix("" if usual.path.suffix != ".inserted" else ".inserted")
+    folder = (folder if output is None else Path(output).expanduser()).absolute()
+    if output is not None and _is_video_name(output):
+        raise InputError(f"a batch goes to a folder; write {folder.stem}/")
+    batch = Batch(
+        folder,
+        "" if as_frames or usual.is_folder else usual.path.suffix,
+        seed,
+        Placement(at, height, start or 0, mirror),
+        start is None,
+        replace(style, model=inputs["model"].absolute()) if "model" in inputs else style,
+        _label_folder(labels, label_format, class_name),
+        lossless,
+    )
+    in_memory = {name: given for name, given in tracks.items() if name not in inputs}
+    settings = batch.settings(
+        inputs, track=track, rate=rate, model_given="model" in inputs, **in_memory
+    )
+    batch.check(list(inputs.values()), settings, overwrite=overwrite)
+    readers = _reader(source, rate), _reader(scene, rate)
+    batch.placement.check(readers[1].size, len(readers[1]))
+    left = [index for index in range(count) if overwrite or not batch.finished(index)]
+    if len(left) < count:
+        observer.note(f"{count - len(left)} of {count} insertions were finished already")
+    if left:
+        with workers(scheduler):
+            planner = _planner(*readers, track, boxes, scene_boxes, observer)
+            batch.open(settings, overwrite=overwrite)
+            jobs = jobs or (-1 if scheduler else min(len(left), usable_cores()))
+            batch.run(planner, left, jobs, observer)
+    return list(filter(None, map(batch.finished, range(count))))
+
+
+def _checked(style: Style) -> Style:
+    from posture.insertion.devices import operations_on
+
+    operations_on(style.device)
+    style.start()
+    return style
+
+
+def _reader(video: Frames | Name, rate: float | None) -> Reader:
+    from posture import media
+    from posture.insertion.footage import Reader, open_reader
+    from posture.repair.plan import checked_frames
+    from posture.source import ArraySource
+
+    if isinstance(video, str | os.PathLike):
+        return open_reader(media.existing(video), rate)
+    rate = 30.0 if rate is None else rate
+    return Reader(ArraySource(checked_frames(video, rate), rate))
+
+
+def _planner(
+    source: Reader,
+    scene: Reader,
+    track: int | None,
+    boxes: Boxes | Name | None,
+    scene_boxes: Boxes | Name | None,
+    observer: Observer | None,
+) -> Planner:
+    from posture.insertion.footage import Footage
+    from posture.insertion.planning import Planner
+    from posture.media.boxes import read_boxes
+
+    observer = observer or Observer()
+    for reader in (source, scene):
+        for note in getattr(reader.original, "notes", ()):
+            observer.note(note)
+    if isinstance(scene_boxes, str | os.PathLike):  # a bad file is refused before any tracking
+        scene_boxes = read_boxes(scene_boxes, size=scene.size, note=observer.note)
+    cast = cast_of(source, boxes, observer=observer)
+    if track is None and not cast.subjects:
+        raise InputError("nothing moves in the source; give --boxes around the object")
+    track = cast.main if track is None else track
+    cast[track]  # refuses an unknown id
+    return Planner(Footage(cast), Footage(cast_of(scene, scene_boxes, observer=observer)), track)
+
+
+def _inputs(
+    source: Name, scene: Name, model: Name | None, tracks: dict[str, Any]
+) -> dict[str, Path]:
+    """Every file that is read, the source and the scene first."""
+    from posture import media
+
+    named = {"source": source, "scene": scene, "model": model}
+    named |= {name: tracks.get(name) for name in ("boxes", "scene_boxes")}
+    return {k: media.existing(v) for k, v in named.items() if isinstance(v, str | os.PathLike)}
+
+
+def _beside(scene: Path) -> Destination:
+    """`scene.inserted.mp4`, or a folder for a folder."""
+    from posture import media
+
+    usual = media.Destination.choose(scene, None, only_new=False)
+    name = ".inserted".join(usual.path.name.rsplit(".inpainted", 1))
+    return replace(usual, path=usual.path.with_name(name))
+
+
+def _is_video_name(name: Name) -> bool:
+    from posture.media.destination import CONTAINERS, Destination
+
+    named = Destination.named(name)
+    return not named.is_folder and named.path.suffix.lower() in CONTAINERS
+
+
+def _label_folder(labels: Name | None, formats: str, class_name: str) -> LabelFolder | None:
+    from posture.insertion.labels import LabelFolder
+
+    if labels is None:
+        return None
+    wanted = tuple(dict.fromkeys(formats.lower().replace(",", " ").split()))
+    return LabelFolder(Path(labels).expanduser().absolute(), wanted, class_name)
+
+
+def _point(text: str) -> tuple[float, float]:
+    number = r"\s*([-+]?(?:\d+\.?\d*|\.\d+))\s*"
+    match = re.fullmatch(rf"\s*[(\[]?{number}[,;x ]{number}[)\]]?\s*", text.replace("−", "-"))
+    if not match:
+        raise argparse.ArgumentTypeError(f"{text!r} is not X,Y in pixels, such as 320,400")
+    return float(match[1]), float(match[2])
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = cli.Parser("insert", "Insert a moving object from one video into another.")
+    # argparse would take the value in `--at -40,300` for an option.
+    parser._negative_number_matcher = re.compile(r"-\.?\d")
+    parser.argument_default = argparse.SUPPRESS
+    option = parser.add_argument
+    option("source", help="the video, or folder of images, that shows the object")
+    option("scene", help="the one to put it into")
+    option("-o", "--output", help="a video file, or a folder/ (default: SCENE.inserted.*)")
+    option("--lossless", action="store_true", help="keep every untouched pixel exact")
+    option("--overwrite", action="store_true", help="allow existing results to be replaced")
+    option("--rate", type=float, help="frames a second of a folder of images (default: 25)")
+
+    option = parser.add_argument_group("what goes where").add_argument
+    option("--track", type=int, metavar="ID", help="from `posture track` (default: the main mover)")
+    option("--boxes", metavar="FILE", help="the source's tracks, as MOT text or CVAT XML")
+    option("--scene-boxes", metavar="FILE", help="the scene's own tracks")
+    option("--at", type=_point, metavar="X,Y", help="where the feet start, in the scene's pixels")
+    option("--height", type=float, metavar="PX", help="(default with --at: as the scene's walkers)")
+    option("--start", type=int, metavar="FRAME", help="of the scene (default: 0)")
+    option("--mirror", action="store_true", help="swap the object's left and right")
+
+    option = parser.add_argument_group("how it is drawn").add_argument
+    option("--method", choices=METHODS, help="(default: matte)")
+    option("--model", metavar="FILE", help="the weights, for a method that has some")
+    option("--no-shadow", dest="shadow", action="store_false", help="add no contact shadow")
+    option("--no-harmonise", dest="harmonise", action="store_false", help="keep light and grain")
+    option("--device", choices=DEVICES, help="(default: auto)")
+
+    option = parser.add_argument_group("training data").add_argument
+    option("--labels", metavar="FOLDER", help="write masks and labels of what is visible")
+    option(
+        "--label-format", metavar="NAMES", help=f"any of {','.join(LABEL_FORMATS)} (default: mot)"
+    )
+    option("--class-name", metavar="NAME", help="in YOLO and COCO labels (default: object)")
+    option("--count", type=int, metavar="N", help="write N random insertions to the folder -o")
+    option("--seed", type=int, metavar="S", help="(default: 0)")
+    option("--as-frames", action="store_true", help="write each as a folder of images")
+    option("--jobs", type=int, metavar="N", help="processes (default: one a core)")
+    option("--scheduler", metavar="ADDRESS", help="run the batch on this Dask cluster")
+    return parser
+
+
+_NEEDS = dict.fromkeys(("seed", "as_frames", "jobs", "scheduler"), "count")
+_NEEDS |= dict.fromkeys(("label_format", "class_name"), "labels")
+
+
+def _command(argv: Sequence[str] | None) -> None:
+    options = vars(_parser().parse_args(argv))
+    for name, needed in _NEEDS.items():
+        if name in options and needed not in options:
+            raise InputError(f"--{name.replace('_', '-')} goes with --{needed}")
+    cli.check_packages()
+    console = Console()
+    if "count" in options:
+        with console.bar:
+            batch = insert_batch(observer=console, **options)
+        print(f"Wrote {len(batch)} insertions to {batch[0].output.parent}")
+        return
+    with console.bar:
+        done = insert_video(observer=console, **options)
+    place = "starting at {:.0f},{:.0f}, {:.0f} pixels tall".format(*done.at, done.height)
+    print(f"Inserted id {done.track} in frames {done.frames[0]}-{done.frames[-1]}, {place}.")
+    for note in done.notes:
+        console.note(note)
+    if done.label_id is not None:
+        print(f"Wrote labels to {options['labels']}, where the object has id {done.label_id}.")
+    print(f"Wrote {done.output}")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """The command line; returns the exit status."""
+    return cli.run(_command, argv)
+
+
+if __name__ == "__main__":
+    cli.leave(main())

@@ -1,0 +1,1 @@
+"""The parts of an insertion: footage, placement, methods, drawing, labels and batches."""

@@ -1,0 +1,167 @@
+"""Many random insertions, on joblib or a Dask cluster, reproducibly and resumably."""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import joblib
+import numpy as np
+
+from posture import media
+from posture.errors import InputError
+from posture.insertion.labels import LabelFolder
+from posture.insertion.methods import Style
+from posture.insertion.placement import Placement
+from posture.insertion.planning import Planner
+from posture.insertion.sampling import random_placement
+from posture.insertion.writing import Inserted, write_insertion
+from posture.report import Observer
+
+MOST_INSERTIONS = 1_000_000
+FORMAT = 1
+_NUMBERED = "[0-9]" * 6
+_CONNECT_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Insertion i is `NNNNNN` + `suffix` in the folder. `NNNNNN.json` says that it is finished.
+
+    It depends on the seed and on i alone, so a batch can be extended, and run anywhere.
+    """
+
+    folder: Path
+    suffix: str  # none for a folder of frames
+    seed: int
+    placement: Placement
+    any_start: bool
+    style: Style
+    labels: LabelFolder | None
+    lossless: bool
+
+    def check(self, inputs: Sequence[Path], settings: dict[str, Any], *, overwrite: bool) -> None:
+        """Refuse a folder that holds anything but this same batch, unless `overwrite`."""
+        resumed = self._recorded() == settings
+        if self._recorded() and not (resumed or overwrite):
+            changed = [key for key in settings if settings[key] != self._recorded().get(key)]
+            raise InputError(
+                f"{self.folder} holds a batch with another {' and '.join(changed) or 'format'}; "
+                "name another folder, or pass --overwrite to start again"
+            )
+        for path in inputs:
+            if path.resolve().is_relative_to(self.folder.resolve()):
+                raise InputError(f"{self.folder} holds the input {path}; name another folder")
+        media.Destination(self.folder, True).check(inputs[0], overwrite=overwrite or resumed)
+        if self.labels:
+            self.labels.check(inputs, overwrite=overwrite or resumed)
+
+    def settings(self, inputs: dict[str, Path], **others: Any) -> dict[str, Any]:
+        """Whatever decides the results."""
+        style, labels = self.style, self.labels
+        settings = {name: _fingerprint(path) for name, path in inputs.items()} | others
+        settings |= asdict(self.placement) | {
+            "format": FORMAT,
+            "seed": self.seed,
+            "start": None if self.any_start else self.placement.start,
+            "method": [style.method, style.shadow, style.harmonise],
+            "output": [self.suffix, self.lossless],
+            "labels": labels and [labels.formats, labels.class_name],
+        }
+        return dict(json.loads(json.dumps(settings, default=lambda value: value.tolist())))
+
+    def open(self, settings: dict[str, Any], *, overwrite: bool) -> None:
+        if overwrite and self._recorded():
+            for record in self.folder.glob(f"{_NUMBERED}.json"):
+                output = self.folder / Path(json.loads(record.read_text())["output"]).name
+                record.unlink()
+                _remove(output)
+                if self.labels:
+                    _remove(self.labels.path / record.stem)
+        with media.Destination(self.folder, True).writing() as draft:
+            (draft / "batch.json").write_text(json.dumps(settings, indent=2) + "\n")
+        if self.labels:
+            self.labels.path.mkdir(exist_ok=True)
+
+    def finished(self, index: int) -> Inserted | None:
+        record, output = self._path(index, ".json"), self._path(index, self.suffix)
+        labelled = not self.labels or (self.labels.path / record.stem).is_dir()
+        if not (record.is_file() and output.exists() and labelled):
+            return None
+        facts = json.loads(record.read_text())
+        frames, (x, y) = range(facts["first"], facts["last"] + 1), facts["at"]
+        return Inserted(
+            output, facts["track"], frames, (x, y), facts["height"], facts["label_id"],
+            tuple(facts["notes"]),
+        )  # fmt: skip
+
+    def make(self, planner: Planner, index: int) -> None:
+        random = np.random.default_rng([self.seed, index])
+        placement = random_placement(planner, random, self.placement, any_start=self.any_start)
+        output = media.Destination(self._path(index, self.suffix), not self.suffix)
+        labels = self.labels and replace(self.labels, path=self.labels.path / f"{index:06}")
+        insertion = planner.insertion(placement)
+        done = write_insertion(insertion, self.style, output, labels, lossless=self.lossless)
+        facts = asdict(done) | {"output": output.path.name, "mirror": placement.mirror}
+        facts |= {"first": done.frames[0], "last": done.frames[-1]}
+        del facts["frames"]
+        with media.Destination(self._path(index, ".json")).writing() as draft:
+            draft.write_text(json.dumps(facts, indent=2) + "\n")
+
+    def run(self, planner: Planner, indices: Sequence[int], jobs: int, observer: Observer) -> None:
+        # Once here, and not again in every worker.
+        for footage in (planner.source, planner.scene):
+            footage.survey_all()
+        for shot in planner.scene.cast.shots:
+            planner.ground(shot.start)
+        tasks = (joblib.delayed(self.make)(planner, index) for index in indices)
+        parallel = joblib.Parallel(jobs, return_as="generator_unordered", batch_size=1)
+        for done, _ in enumerate(parallel(tasks), start=1):
+            observer.progress("Insertions", done, len(indices))
+
+    def _path(self, index: int, suffix: str) -> Path:
+        return self.folder / f"{index:06}{suffix}"
+
+    def _recorded(self) -> dict[str, Any]:
+        try:
+            return dict(json.loads((self.folder / "batch.json").read_text()))
+        except (OSError, ValueError, TypeError):
+            return {}
+
+
+@contextmanager
+def workers(scheduler: str | None) -> Iterator[None]:
+    """Send joblib's work to a Dask cluster, or else to processes that end with the block."""
+    if scheduler is None:
+        # Idle workers would outlive the command by minutes.
+        with joblib.parallel_config("loky", idle_worker_timeout=5):
+            yield
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("a cluster needs Dask: pip install 'posture-inpaint[dask]'") from None
+    try:
+        client = Client(scheduler, timeout=_CONNECT_SECONDS)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot reach a Dask scheduler at {scheduler}: {error}") from None
+    with client, joblib.parallel_config("dask"):
+        yield
+
+
+def _fingerprint(path: Path) -> str:
+    """Of the sizes and the first bytes, so that files may be moved between two runs."""
+    digest = hashlib.sha256()
+    files = sorted(filter(Path.is_file, path.iterdir())) if path.is_dir() else [path]
+    for file in files:
+        with file.open("rb") as stream:
+            digest.update(b"%d:%b" % (file.stat().st_size, stream.read((1 << 24) // len(files))))
+    return digest.hexdigest()[:16]
+
+
+def _remove(path: Path) -> None:
+    shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink(missing_ok=True)

@@ -1,0 +1,66 @@
+"""The default method, and the baselines of Lee et al. 2019."""
+
+import numpy as np
+
+from compositing import shadows
+from compositing.devices import Array, operations
+from compositing.harmonising import harmonised
+from compositing.keying import composited
+from compositing.poisson import poisson_blend
+from posture.insertion.methods import Method
+from posture.insertion.patches import Patches
+
+
+class Matting(Method):
+    """A soft matte in the scene's light, over its contact shadow."""
+
+    def margin(self, width: float, height: float) -> tuple[float, float]:
+        if not self.style.shadow:
+            return super().margin(width, height)
+        return shadows.SPREAD * height, shadows.DEPTH * height
+
+    def __call__(self, patches: Patches) -> Array:
+        matte, shadow = patches.matte, None
+        if self.style.harmonise:
+            match, random = patches.match(), np.random.default_rng(patches.frame)
+            matte = harmonised(matte, match.light, match.blur, match.grain, random)
+        if self.style.shadow:
+            shadow = shadows.contact_shadow(matte.alpha, patches.feet.imag, patches.size.imag)
+        return composited(matte, patches.scene, shadow)
+
+
+class Paste(Method):
+    """The pixels of a hard segmentation, as they are."""
+
+    def __call__(self, patches: Patches) -> Array:
+        return _mixed(patches, patches.matte.alpha.round())
+
+
+class Poisson(Method):
+    """The source's gradients within the segmentation, which is widened to hold the outline."""
+
+    mixed = False
+
+    def __call__(self, patches: Patches) -> Array:
+        mask = operations(patches.scene).dilated(patches.matte.alpha.round(), patches.slack + 1)
+        return poisson_blend(patches.source, patches.scene, mask, mixed=self.mixed)
+
+
+class MixedPoisson(Poisson):
+    """The stronger of the source's and the scene's gradients."""
+
+    mixed = True
+
+
+class Blend(Method):
+    """The paper's u ⊕ r = u m/2 + r (1 − m/2), where m is the object's box."""
+
+    def __call__(self, patches: Patches) -> Array:
+        x0, y0, x1, y1 = patches.box.round().clip(0).astype(int).tolist()
+        share = operations(patches.rough).xp.zeros_like(patches.rough)
+        share[y0:y1, x0:x1] = 0.5
+        return _mixed(patches, share)
+
+
+def _mixed(patches: Patches, share: Array) -> Array:
+    return patches.scene + operations(share).weighted(patches.source - patches.scene, share)

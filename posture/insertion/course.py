@@ -1,0 +1,77 @@
+"""Where a subject stands in each frame of its own video. Points are x + iy, in full-size pixels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from posture.insertion.footage import Footage, steady
+
+# Seconds over which the bobbing of a stride is averaged out of the feet, and out of the size.
+FEET_SMOOTHING, SIZE_SMOOTHING = 0.25, 0.8
+
+
+@dataclass(frozen=True)
+class Course:
+    """One subject over `frames`. Pixel x covers x to x + 1, as in boxes.
+
+    Attributes
+    ----------
+    feet, sizes : the point on the ground below it, and its width + i height; both steady.
+    walked : the feet in the first frame's picture, that is, without the camera's motion.
+    camera : the factor by which the camera has enlarged and turned the ground since that frame.
+    boxes : (N, 4) x0, y0, x1, y1, also where it is hidden.
+    cut : (N, 4) whether the picture's left, top, right or bottom edge cuts it, as it seldom does.
+    whole : whether nothing cuts or touches it.
+    """
+
+    frames: range
+    feet: np.ndarray
+    sizes: np.ndarray
+    walked: np.ndarray
+    camera: np.ndarray
+    boxes: np.ndarray
+    cut: np.ndarray
+    whole: np.ndarray
+
+
+def course_of(footage: Footage, id: int) -> Course:
+    """The subject's course, through the shot in which it shows longest."""
+    subject, known = footage.cast[id], footage.cast.boxes(id)
+    seen, table = np.array(list(subject)), subject.table()
+    shot = max(footage.cast.shots, key=lambda s: ((s.start <= seen) & (seen < s.stop)).sum())
+    in_shot = (shot.start <= seen) & (seen < shot.stop)
+    seen, table = seen[in_shot], table[in_shot]
+    frames = np.arange(seen[0], seen[-1] + 1)
+    boxes = _between(frames, np.array(sorted(known)), np.array([known[f] for f in sorted(known)]))
+
+    edges = np.hstack([table[:, :2] < 1, table[:, 2:4] > np.subtract(footage.cast.size, 1)])
+    # Someone who is filmed from the knees up is as whole as they get.
+    cut = _between(frames, seen, edges & (edges.mean(axis=0) < 0.9)) > 0
+    whole = np.isin(frames, seen[table[:, 7] == 0]) & ~cut.any(axis=1)
+    measured = whole if whole.sum() > 2 else np.ones_like(whole)
+
+    soles = (boxes[:, 0] + boxes[:, 2]) / 2 + 1j * boxes[:, 3]
+    origin, camera = np.zeros(len(frames), complex), np.ones(len(frames), complex)
+    for i in range(1, len(frames)):
+        shift, factor = footage.camera_step(frames[i], soles[i - 1])
+        origin[i] = soles[i - 1] + shift + factor * (origin[i - 1] - soles[i - 1])
+        camera[i] = camera[i - 1] * factor
+
+    extents = (boxes[:, 2:] - boxes[:, :2]).clip(1) / abs(camera)[:, None]
+    smoothing = SIZE_SMOOTHING * footage.rate
+    sizes = np.exp(steady(frames[measured], np.log(extents[measured]), smoothing, frames))
+    width, height = (sizes * abs(camera)[:, None]).T
+    # Where the edge cuts one side off, the other tells where the body is.
+    left, top, right, bottom = cut.T
+    x = np.where(left & ~right, np.minimum(boxes[:, 2] - width / 2, soles.real), soles.real)
+    x = np.where(right & ~left, np.maximum(boxes[:, 0] + width / 2, soles.real), x)
+    y = np.where(bottom & ~top, np.maximum(boxes[:, 1] + height, soles.imag), soles.imag)
+    walked = (x + 1j * y - origin) / camera
+    walked = steady(frames, walked[:, None], FEET_SMOOTHING * footage.rate, frames)[:, 0]
+    span = range(int(frames[0]), int(frames[-1]) + 1)
+    feet = origin + camera * walked
+    return Course(span, feet, width + 1j * height, walked, camera, boxes, cut, whole)
+
+
+def _between(wanted: np.ndarray, frames: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return np.column_stack([np.interp(wanted, frames, column) for column in values.T])

@@ -1,0 +1,160 @@
+"""Drawing the object into the scene, frame by frame."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from compositing.devices import Array, Operations
+from compositing.geometry import corners, translation
+from compositing.harmonising import relighting
+from compositing.keying import key
+from posture.insertion.course import Course
+from posture.insertion.depth import nearer_movers
+from posture.insertion.devices import operations_on
+from posture.insertion.footage import Backgrounds, Footage
+from posture.insertion.lifting import lifted, moved_mask
+from posture.insertion.methods import Method, Style
+from posture.insertion.patches import Match, Patches
+from posture.insertion.placement import Cue
+from posture.scene.cutouts import Box, as_float, box_around, region
+
+# Pixels around the object that a matte needs whatever the method, for its soft and blurred edge.
+LEAST_MARGIN = 6
+
+
+@dataclass(frozen=True)
+class Drawn:
+    """The new `pixels` in a `box` of one frame of the scene, with the scene's dtype.
+
+    `body` is the bool mask of the object in that box, and `visible` what of it nobody hides.
+    """
+
+    cue: Cue
+    box: Box
+    pixels: np.ndarray
+    body: np.ndarray
+    visible: np.ndarray
+
+    def onto(self, frame: np.ndarray) -> np.ndarray:
+        frame = frame.copy()
+        frame[region(self.box)] = self.pixels
+        return frame
+
+
+@dataclass(frozen=True, eq=False)
+class Insertion:
+    """Subject `id` of the source, placed in the scene. `cues` are the frames in which it shows.
+
+    `movers` are the courses of the scene's own subjects. `notes` are for the user.
+    """
+
+    source: Footage
+    id: int
+    scene: Footage
+    movers: Mapping[int, Course]
+    cues: Sequence[Cue]
+    notes: tuple[str, ...] = ()
+
+    def frames(self, style: Style | None = None) -> np.ndarray:
+        """The whole scene with the object in it, as a new (T, H, W, 3) array."""
+        scene = self.scene.source
+        result = np.stack([scene.frame(index) for index in range(len(scene))])
+        for drawn in self.draw(style or Style()):
+            result[drawn.cue.frame][region(drawn.box)] = drawn.pixels
+        return result
+
+    def draw(self, style: Style) -> Iterator[Drawn]:
+        """One `Drawn` for each cue."""
+        method, ops = style.start(), operations_on(style.device)
+        nearer = nearer_movers(self.cues, self.movers)
+        behind_object = Backgrounds(self.source.cast, (cue.source_frame for cue in self.cues))
+        behind_movers = Backgrounds(self.scene.cast, nearer)
+        for index, cue in enumerate(self.cues):
+            box = self._box(cue, method)
+            pixels = self.scene.crop(cue.frame, box)
+            patches = self._patches(index, box, ops.put(as_float(pixels)), behind_object, ops)
+            result, alpha = method(patches), patches.matte.alpha
+            body = visible = ops.get(alpha > 0.5)
+            cover = self._cover(patches, box, nearer.get(cue.frame, []), behind_movers, ops)
+            if cover is not None:
+                result = result + ops.weighted(patches.scene - result, cover)
+                visible = body & ops.get(cover < 0.5)
+            yield Drawn(cue, box, _as_dtype(ops.get(result), pixels.dtype), body, visible)
+
+    def _box(self, cue: Cue, method: Method) -> Box:
+        margin = np.array(method.margin(cue.size.real, cue.size.imag))
+        margin = np.maximum(margin, LEAST_MARGIN + 2 * _slack(self.source.zoom * cue.scale))
+        x, y, width, height = cue.feet.real, cue.feet.imag, cue.size.real, cue.size.imag
+        points = np.vstack(
+            [corners(cue.box), corners((x - width / 2, y - height, x + width / 2, y))]
+        )
+        return box_around(np.vstack([points - margin, points + margin]), self.scene.size)
+
+    def _patches(
+        self, index: int, box: Box, scene: Array, backgrounds: Backgrounds, ops: Operations
+    ) -> Patches:
+        cue, size = self.cues[index], (box[2] - box[0], box[3] - box[1])
+        seen = self.source.cast[self.id][cue.source_frame]
+        to_patch = translation(-box[0], -box[1]) @ cue.matrix
+        subject = lifted(self.source, backgrounds, seen, to_patch, size)
+        return Patches(
+            cue.frame,
+            ops.put(subject.image),
+            scene,
+            ops.put(subject.plate),
+            ops.put(subject.rough),
+            _slack(self.source.zoom * cue.scale),
+            cue.box - np.tile(box[:2], 2),
+            cue.feet - complex(*box[:2]),
+            cue.size,
+            partial(self._match, index),
+        )
+
+    def _cover(
+        self, patches: Patches, box: Box, ids: list[int], backgrounds: Backgrounds, ops: Operations
+    ) -> Array | None:
+        """The alpha of the nearer movers."""
+        frame, cast = patches.frame, self.scene.cast
+        to_patch, size = translation(-box[0], -box[1]), (box[2] - box[0], box[3] - box[1])
+        sightings = [cast[id][frame] for id in ids if frame in cast[id]]
+        if not sightings:
+            return None
+        rough = sum(moved_mask(self.scene, seen, to_patch, size) for seen in sightings)
+        plate = ops.put(backgrounds.around(frame).plate(frame, box))
+        return key(
+            patches.scene, plate, ops.put(np.minimum(rough, 1)), _slack(self.scene.zoom)
+        ).alpha
+
+    def _match(self, index: int) -> Match:
+        old, new, usual = self._lights
+        (old_blur, old_grain), (new_blur, new_grain) = self._textures
+        scale = self.cues[index].scale
+        blur = max(new_blur**2 - (old_blur * scale) ** 2, 0) ** 0.5
+        # Shrinking and blurring average the object's own grain away.
+        kept = old_grain * min(scale, 1) / (1 + 2 * blur)
+        grain = max(new_grain**2 - kept**2, 0) ** 0.5
+        return Match(relighting(old[index], new[index], usual), blur, grain)
+
+    @cached_property
+    def _lights(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        old = self.source.lights(np.array([cue.source_frame for cue in self.cues]))
+        new = self.scene.lights(np.array([cue.frame for cue in self.cues]))
+        return old, new, np.median(new - old, axis=0)
+
+    @cached_property
+    def _textures(self) -> tuple[tuple[float, float], tuple[float, float]]:
+        # A second in: past a fade and a first keyframe's sharpness, and still cheap to reach.
+        cue = self.cues[min(round(self.scene.rate), len(self.cues) // 2)]
+        return self.source.texture(cue.source_frame), self.scene.texture(cue.frame)
+
+
+def _slack(zoom: float) -> int:
+    """How many pixels an outline may be off, if each of the tracker's covers `zoom` of them."""
+    return max(1, round(0.8 * zoom))
+
+
+def _as_dtype(image: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    top = np.iinfo(dtype).max
+    return (image * np.float32(top / 255) + np.float32(0.5)).clip(0, top).astype(dtype)

@@ -1,0 +1,181 @@
+"""What an insertion needs to know of a video, be it the source or the scene."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from compositing.filters import square
+from compositing.geometry import transformed
+from compositing.harmonising import blur_of, grain_of, light_of
+from posture import media
+from posture.media.regions import read_region
+from posture.scene.cast import STRETCH_PIXELS, Cast, camera_of, stretch_length
+from posture.scene.cutouts import Box, Cutouts, as_float, region
+from posture.scene.series import smoothed
+from posture.scene.window import Window, thumbnail_size
+from posture.source import FrameSource
+
+LIGHT_READINGS_A_SECOND = 5
+LIGHT_SMOOTHING_SECONDS = 0.3
+# Frames on each side of those that are cut out, which may show what lies behind a subject.
+PLATE_REACH = 60
+
+
+class Reader:
+    """A frame source that keeps a stretch of thumbnails, since several steps read them.
+
+    A file's reader travels to another process as its name.
+    """
+
+    def __init__(self, source: FrameSource) -> None:
+        self.original, self.size, self.rate = source, source.size, source.rate
+        room = 2 * STRETCH_PIXELS // int(np.prod(thumbnail_size(source.size)))
+        self._usual = lru_cache(room)(source.thumbnail)
+
+    def __len__(self) -> int:
+        return len(self.original)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if isinstance(self.original, media.Clip):
+            return open_reader, (self.original.path.absolute(), self.rate)
+        return Reader, (self.original,)
+
+    def frame(self, index: int) -> np.ndarray:
+        return self.original.frame(index)
+
+    def thumbnail(self, index: int, size: tuple[int, int]) -> np.ndarray:
+        usual = size == thumbnail_size(self.size)
+        return (self._usual if usual else self.original.thumbnail)(index, size)
+
+
+def open_reader(path: Path, rate: float | None) -> Reader:
+    """`rate` holds for a folder of images only."""
+    return Reader(media.open_clip(path, rate=rate if path.is_dir() else None))
+
+
+@dataclass(frozen=True)
+class _Survey:
+    steps: dict[int, np.ndarray]  # the homography from the frame before; none if the camera stands
+    lights: dict[int, np.ndarray]
+
+
+class Footage:
+    """A video with its cast. The camera and the light are worked out where they are asked for."""
+
+    def __init__(self, cast: Cast) -> None:
+        self.cast, self.source = cast, cast.source
+        self.size, self.rate = cast.source.size, cast.source.rate
+        self._stretches = list(cast.stretches())
+        self._starts = np.array([stretch.start for stretch in self._stretches])
+        self.surveys: dict[range, _Survey] = {}
+
+    @property
+    def zoom(self) -> float:
+        """Pixels to each of those in which the cast is outlined."""
+        return self.size[0] / self.cast.size[0]
+
+    @property
+    def original(self) -> FrameSource:
+        return self.source.original if isinstance(self.source, Reader) else self.source
+
+    def crop(self, frame: int, box: Box) -> np.ndarray:
+        if isinstance(clip := self.original, media.Clip):
+            return read_region(clip, frame, box)
+        return self.source.frame(frame)[region(box)]
+
+    def shot(self, frame: int) -> range:
+        return next(shot for shot in self.cast.shots if frame in shot)
+
+    def camera_step(self, frame: int, point: complex) -> tuple[complex, complex]:
+        """How the ground at a point x + iy of the frame before moves: its shift and its factor."""
+        step = self._survey(frame).steps.get(frame)
+        if step is None:
+            return 0, 1
+        # A homography is only known inside the picture.
+        near = np.clip([point.real, point.imag], 0, self.size)
+        moved, right, below = transformed(near + [[0, 0], [1, 0], [0, 1]], step) @ (1, 1j)
+        factor = ((right - moved) - 1j * (below - moved)) / 2
+        return moved + factor * (point - complex(*near)) - point, factor
+
+    def lights(self, frames: np.ndarray) -> np.ndarray:
+        """The (N, 5) steady `light_of` rising frames from one shot."""
+        readings: dict[int, np.ndarray] = {}
+        for index in np.unique(np.searchsorted(self._starts, frames, "right")):
+            readings |= self._survey(self._starts[index - 1]).lights
+        at, values = np.array([*readings]), np.array([*readings.values()])
+        lights = steady(at, values, LIGHT_SMOOTHING_SECONDS * self.rate, frames)
+        return np.clip(lights, values.min(axis=0), values.max(axis=0))
+
+    def texture(self, frame: int) -> tuple[float, float]:
+        """The deviations of the blur and of the grain, in pixels and in grey levels."""
+        shot = self.shot(frame)
+        first = max(min(frame, shot[-1] - 2), shot.start)
+        greys = [
+            cv2.cvtColor(as_float(self.source.frame(index)), cv2.COLOR_RGB2GRAY)
+            for index in range(first, min(first + 3, shot.stop))
+        ]
+        # Two pairs, since some videos show a frame twice.
+        return blur_of(greys[0]), max(map(grain_of, greys, greys[1:]), default=0.0)
+
+    def survey_all(self) -> None:
+        for stretch in self._stretches:
+            self._survey(stretch.start)
+
+    def _survey(self, frame: int) -> _Survey:
+        stretch = self._stretches[np.searchsorted(self._starts, frame, "right") - 1]
+        if stretch not in self.surveys:
+            frames = range(max(stretch.start - 1, self.shot(frame).start), stretch.stop)
+            size = self.cast.size
+            window = Window(self.source, {f: self.source.thumbnail(f, size) for f in frames})
+            camera, enlarge = camera_of(window), window.to_full
+            steps = {
+                f: enlarge @ camera.between(f - 1, f) @ np.linalg.inv(enlarge)
+                for f in ([] if camera.fixed else frames[1:])
+            }
+            read = *stretch[:-1][:: max(1, round(self.rate / LIGHT_READINGS_A_SECOND))], stretch[-1]
+            self.surveys[stretch] = _Survey(steps, {f: self._light(f, window) for f in read})
+        return self.surveys[stretch]
+
+    def _light(self, frame: int, window: Window) -> np.ndarray:
+        busy = np.zeros(window.size[::-1], np.uint8)
+        for seen in self.cast.at(frame).values():
+            busy[seen.region] |= seen.mask
+        sparse = (slice(None, None, max(1, round((busy.size / 6000) ** 0.5))),) * 2
+        return light_of(window.thumbnails[frame][sparse], cv2.dilate(busy, square(2))[sparse] == 0)
+
+
+class Plates(Cutouts):
+    """The full-size background of a stretch of frames."""
+
+    def plate(self, frame: int, box: Box) -> np.ndarray:
+        return self._plate(frame, box)
+
+
+class Backgrounds:
+    """The plates of `frames`, which are asked for in rising order, a stretch at a time."""
+
+    def __init__(self, cast: Cast, frames: Iterable[int]) -> None:
+        self._cast, self._frames = cast, np.unique(list(frames))
+        self._held: tuple[range, Plates] | None = None
+
+    def around(self, frame: int) -> Plates:
+        if self._held is None or frame not in self._held[0]:
+            limit = frame + stretch_length(self._cast.size)
+            stretch = range(frame, int(self._frames[self._frames < limit].max(initial=frame)) + 1)
+            self._held = stretch, Plates(self._cast.scene(stretch, PLATE_REACH), stretch, full=True)
+        return self._held[1]
+
+
+def steady(frames: np.ndarray, values: np.ndarray, sigma: float, at: np.ndarray) -> np.ndarray:
+    """`smoothed`, in time and memory that grow only with the length, and level beyond the ends."""
+    at, pieces = np.clip(at, frames[0], frames[-1]), []
+    for piece in np.array_split(at, -(-len(at) // 256)):
+        first, last = np.searchsorted(frames, (piece[0] - 4 * sigma, piece[-1] + 4 * sigma))
+        near = slice(max(first - 1, 0), last + 1)
+        pieces.append(smoothed(frames[near], values[near], sigma, piece))
+    return np.concatenate(pieces)
