@@ -28,8 +28,16 @@ def _postures(model: Model) -> Method:
     return direct
 
 
+def _xpgan(model: Model) -> Method:
+    if model is None:
+        raise InputError("the xpgan method needs --model; `posture train xpgan` makes one")
+    from posture.animation.xpgan import director
+
+    return director(model)
+
+
 # Each entry checks and loads its model, before any footage is read.
-METHODS: dict[str, Callable[[Model], Method]] = {"postures": _postures}
+METHODS: dict[str, Callable[[Model], Method]] = {"postures": _postures, "xpgan": _xpgan}
 
 
 def method_named(name: str, model: Model) -> Method:
