@@ -5,6 +5,7 @@ shift full-range chroma, so planar YUV goes through the exact matrix here.
 """
 
 import re
+import zlib
 from dataclasses import dataclass
 
 import av
@@ -113,6 +114,13 @@ def small_yuv(picture: av.VideoFrame, size: tuple[int, int]) -> np.ndarray:
         if small.dtype == np.uint8
         else cv2.convertScaleAbs(small, alpha=2.0 ** (8 - bit_depth(picture)))
     )
+
+
+def checksum(picture: av.VideoFrame) -> int:
+    total = 0
+    for plane in planes(picture) if is_planar_yuv(picture) else [to_rgb(picture)]:
+        total = zlib.crc32(np.ascontiguousarray(plane).data, total)
+    return total
 
 
 def from_rgb(image: np.ndarray, pixel_format: str | None = None) -> av.VideoFrame:

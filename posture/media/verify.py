@@ -1,6 +1,5 @@
 """Decode across a splice, to make sure that it plays."""
 
-import zlib
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 from typing import TYPE_CHECKING
@@ -58,7 +57,7 @@ class Check:
         self._container.close()
 
     def expect(self, frame: int, picture: av.VideoFrame, *, exact: bool) -> None:
-        self._awaited[frame] = _checksum(picture) if exact else _sketch(picture)
+        self._awaited[frame] = colour.checksum(picture) if exact else _sketch(picture)
 
     def feed(self, frame: int, data: bytes) -> None:
         self._jobs.append(self._thread.submit(self._decode, frame, data))
@@ -80,7 +79,7 @@ class Check:
         # Those after the splice first: the source's decoder stands there.
         for frame in sorted(self._copies, key=lambda frame: frame < self._segment.frames.start):
             kept = int(splice.edit.kept[frame])
-            if self._copies[frame] != _checksum(splice.video.picture(kept, keep=False)):
+            if self._copies[frame] != colour.checksum(splice.video.picture(kept, keep=False)):
                 raise SpliceError(f"{self._place} changes frame {frame}")
 
     def _wait(self, *, leaving: int) -> None:
@@ -126,9 +125,9 @@ class Check:
         wanted, right = self._awaited.pop(frame), frame > self._latest
         self._latest = frame
         if wanted is None:
-            self._copies[frame] = _checksum(picture)
+            self._copies[frame] = colour.checksum(picture)
         elif isinstance(wanted, int):
-            right &= _checksum(picture) == wanted
+            right &= colour.checksum(picture) == wanted
         else:
             sketch = _sketch(picture)
             right &= sketch.shape == wanted.shape
@@ -142,10 +141,3 @@ def _sketch(picture: av.VideoFrame) -> np.ndarray:
     shrink = max(2.0, (picture.width * picture.height / _SKETCH_PIXELS) ** 0.5)
     size = (max(1, round(picture.width / shrink)), max(1, round(picture.height / shrink)))
     return colour.thumbnail(picture, size)
-
-
-def _checksum(picture: av.VideoFrame) -> int:
-    checksum, planar = 0, colour.is_planar_yuv(picture)
-    for plane in colour.planes(picture) if planar else [colour.to_rgb(picture)]:
-        checksum = zlib.crc32(np.ascontiguousarray(plane).data, checksum)
-    return checksum

@@ -1,5 +1,6 @@
 """A video file as a frame source."""
 
+from collections import deque
 from collections.abc import Iterator
 from fractions import Fraction
 from itertools import chain, islice
@@ -14,6 +15,7 @@ from av.video.stream import VideoStream
 
 from posture.errors import InputError
 from posture.media.clip import Clip, check_size
+from posture.media.harm import spoilt_frames
 from posture.media.index import decoded, demuxed, open_video, read_index
 from posture.media.nal import Framing, ReferenceCounter
 
@@ -42,6 +44,7 @@ class VideoFile(Clip):
         self.path = path
         self._failed: dict[int, bool] = {}  # packet: whether the decoder itself said so
         self._unreferenced = np.zeros(len(self.index.times), bool)
+        self._spoilt: dict[tuple[int, bool], range] = {}
         model = next((picture for _, picture in self._decode(0, threads=False)), None)
         if model is None:
             raise InputError(f"no frame of {path} can be decoded")
@@ -75,15 +78,18 @@ class VideoFile(Clip):
             yield last
 
     def broken(self) -> list[tuple[range, bool]]:
-        index, stretches = self.index, []
+        stretches = []
         for packet, certain in sorted(self._failed.items()):
-            spoilt = index.frames[packet : packet + 1]
-            stop = index.frames_before(packet) + 1
-            if not (certain and self._unreferenced[packet]):
-                key = index.key_after(packet)
-                spoilt, stop = index.frames[packet:key], index.frames_before(key)
-            if (spoilt >= 0).any():
-                stretches.append((range(int(spoilt[spoilt >= 0].min()), stop), certain))
+            frame, garbled = int(self.index.frames[packet]), certain or self._is_torn(packet)
+            if certain and self._unreferenced[packet]:
+                spoilt = range(frame, frame + (frame >= 0))
+            elif (packet, garbled) in self._spoilt:
+                spoilt = self._spoilt[packet, garbled]
+            else:
+                spoilt = self._spoilt[packet, garbled] = spoilt_frames(
+                    self, packet, garbled=garbled
+                )
+            stretches += [(spoilt, certain)] if spoilt else []
         return stretches
 
     def dependants(self, frame: int) -> range:
@@ -141,8 +147,17 @@ class VideoFile(Clip):
                 if counter.follows_loss(bytes(packet)) and not packet.is_keyframe:
                     self._failed.setdefault(number, False)
                 self._unreferenced[number] = not counter.is_reference
+            elif self._is_torn(number):
+                self._failed.setdefault(number, False)
             packet.pts = packet.dts = number
             yield packet
+
+    def _is_torn(self, packet: int) -> bool:
+        """Whether a transport stream lacks a part of the packet, which HEVC's decoder misses."""
+        # The demuxer marks the packet that it hands out as it reads the torn one.
+        # It also marks the seams of joined files, which come just before a keyframe.
+        is_marked = packet - 1 in self.index.corrupt and packet + 1 not in self.index.keys
+        return is_marked and (self.codec, self.container_format) == ("hevc", "mpegts")
 
     def _open_at(
         self, start: int, *, probe: bool = True
@@ -173,6 +188,8 @@ class VideoFile(Clip):
         last_step = self.last_step * float(self.time_base)
         short = promised > seconds + last_step + max(1.0, 3 / self.rate)
         if torn or short or len(self.index.times) - 1 in self.index.corrupt:
+            # With threads, a decoder hands out its last pictures before it has found their faults.
+            deque(self._decode(self.index.key_before(len(self) - 1), threads=False), 0)
             self.notes.append(
                 f"the file is cut short: it ends at frame {len(self) - 1} ({seconds:.2f} s), "
                 "and what decodes is used"

@@ -132,6 +132,8 @@ def _freezes(peak: np.ndarray, spread: np.ndarray, edges: np.ndarray) -> list[Fi
         # Encoders skip frames of faint motion, which looks like a short freeze.
         brisk = peak[max(1, run.start - 2) : run.start].min() >= _BRISK_MOTION
         sure = ended and peak[run.stop] >= _BRISK_MOTION
+        # After one violent change, such as a smear's end, plain motion seems still too.
+        sure = sure and any(np.median(v[run]) < 0.3 * v[run.stop] for v in (peak, spread))
         sure = sure and (jump >= _LEAST_JUMP if brisk else len(run) > 4 and jump >= 2)
         sudden = spread[run.start - 1] > 0.7 * np.median(before) if len(before) else False
         if sure or (
@@ -156,7 +158,12 @@ def _still_runs(peak: np.ndarray, spread: np.ndarray) -> list[range]:
     def foreshadows(at: int, moved: int) -> bool:
         """A B-frame borrows a trace of the picture that follows the freeze."""
         coming = max(spreads[at + 1 : at + 3], default=0)
-        return spreads[at] < 0.5 * spreads[moved] and coming > max(5 * spreads[at], spreads[moved])
+        return spreads[at] < 0.5 * spreads[moved] and coming > max(4 * spreads[at], spreads[moved])
+
+    def settles(at: int, moved: int) -> bool:
+        """The first repeat refines a coarsely coded picture."""
+        slower = peaks[at] < 0.45 * peaks[moved] and spreads[at] < 0.45 * spreads[moved]
+        return at == moved + 1 < len(peaks) - 1 and slower and peaks[at + 1] < _STILL * peaks[at]
 
     found: list[range] = []
     drops = (peak[1:] < 0.6 * peak[:-1]) & (peak[:-1] >= _LEAST_MOTION)
@@ -168,7 +175,7 @@ def _still_runs(peak: np.ndarray, spread: np.ndarray) -> list[range]:
         while stop < len(peaks):
             if is_still(stop, moved):
                 still += 1
-            elif not (is_recoded(stop, moved) or (still and foreshadows(stop, moved))):
+            elif not (is_recoded(stop, moved) or (foreshadows if still else settles)(stop, moved)):
                 break
             stop += 1
         if 2 * still >= stop - moved - 1 > 0 and (

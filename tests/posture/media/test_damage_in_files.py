@@ -7,6 +7,7 @@ from posture.inpaint import inpaint_video
 from posture.media import VideoFile, open_clip
 
 PAN = walking_clip(60, (128, 72), pan=(1, 0))
+NOISY = walking_clip(60, (128, 72), noise=6)
 
 
 def found(path):
@@ -75,13 +76,50 @@ def test_losing_a_frame_that_nothing_refers_to_leaves_only_a_hole(make):
 
 def test_garbled_data_is_repaired_to_the_next_keyframe(make):
     source = make(coding="keyint=20:bframes=0")
+    assert found(garble(source, 20)) == [(20, 39, "smear")]
+
+
+PYRAMID = "keyint=30:bframes=3:b-adapt=0:b-pyramid=2"  # decoded as 0 4 2 1 3 8 6 5 7 12 10 9 11
+
+
+def garble(source, number):
     with av.open(source) as container:
-        packet = list(container.demux(video=0))[20]
-        middle = packet.pos + packet.size // 2
-    data = bytearray(source.read_bytes())
-    data[middle : middle + 200] = bytes(200)
+        packet = list(container.demux(video=0))[number]
+    data, middle = bytearray(source.read_bytes()), packet.pos + packet.size // 2
+    data[middle : packet.pos + packet.size] = bytes(packet.pos + packet.size - middle)
     source.write_bytes(data)
-    assert found(source) == [(20, 39, "smear")]
+    return source
+
+
+@pytest.mark.parametrize(("references", "last"), [(1, 7), (4, 29)])
+def test_a_garbled_b_picture_spoils_only_what_depends_on_it(make, references, last):
+    source = make(frames=NOISY, coding=f"{PYRAMID}:ref={references}:mixed-refs=1")
+    assert found(garble(source, 6)) == [(5, last, "smear")]
+
+
+def test_a_lost_b_picture_does_not_cost_the_rest_of_its_gop(make):
+    source = make("in.ts", coding=f"{PYRAMID}:ref=1", drop=[6])
+    assert found(source) == [(5, 11, "smear")]
+
+
+def test_a_torn_hevc_packet_is_listed(make):
+    source = make("in.ts", NOISY, codec="libx265", coding="keyint=20:open-gop=0:scenecut=0:crf=12")
+    with av.open(source) as container:
+        at = list(container.demux(video=0))[20].pos + 3 * 188
+    data = source.read_bytes()
+    source.write_bytes(data[:at] + data[at + 188 :])
+    report = inpaint_video(source, dry_run=True)
+    assert [(gap.frames, gap.kind) for gap in (*report, *report.doubtful)] == [
+        (range(20, 40), "smear")
+    ]
+
+
+def test_a_torn_last_picture_is_found(make):
+    source = make("in.ts", NOISY, coding="keyint=20")
+    with av.open(source) as container:
+        packet = list(container.demux(video=0))[40]
+    source.write_bytes(source.read_bytes()[: packet.pos + packet.size // 2 | 1])
+    assert found(source) == [(40, 40, "smear")]
 
 
 @pytest.mark.parametrize("name", ["in.ts", "in.mkv"])

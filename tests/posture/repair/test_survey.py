@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from posture.example import Figure, walking_clip
-from posture.repair.survey import survey
+from posture.repair.survey import _freezes, survey
 
 SIZE = (160, 90)
 SCENES = {
@@ -82,3 +82,16 @@ def with_part(part, value):
 )
 def test_what_may_be_meant_is_only_doubtful(frames, stretch):
     assert [(frames, sure) for frames, _, sure in found(frames)] == [(stretch, False)]
+
+
+def test_motion_after_a_violent_change_is_no_freeze():
+    peak = np.array([0, 180, 170, 143, 160, 206, 112, 87, 154, 101, 96, 108, 122], np.float32)
+    spread = np.array([0, 6.5, 7.7, 5.6, 5.6, 22, 3.1, 2.7, 5.8, 3.3, 2.7, 3.2, 5.4], np.float32)
+    assert not _freezes(peak, spread, np.zeros(len(peak), bool))
+
+
+def test_a_freeze_that_the_encoder_refines_at_both_ends_is_found_whole():
+    peak = np.array([0, 44, 42, 57, 44, 38, 13, 1, 1, 1, 16, 114, 61, 52, 64], np.float32)
+    spread = np.array([0, 17, 16, 17, 15, 14, 5, 0, 0, 0, 16, 69, 19, 21, 23], np.float32) / 10
+    (finding,) = _freezes(peak, spread, np.zeros(len(peak), bool))
+    assert (finding.frames, finding.sure) == (range(6, 11), True)
