@@ -6,23 +6,25 @@ from itertools import pairwise
 
 import numpy as np
 
-from compositing.filters import blurred, weighted
-from compositing.flow import chained, inverted, mismatch
+from compositing.filters import blurred, spread, weighted
+from compositing.flow import chained, inverted, length, mismatch
 from compositing.geometry import warped
 from posture.jit import thread_map
 from posture.repair.drawing import Drawing, faded, morph, moved, sketch
-from posture.repair.flow import dense_flow
+from posture.repair.flow import ALIKE, dense_flow
 from posture.repair.routes import Strand
 from posture.repair.stage import Stage
 from posture.scene.bank import Bank
 
 # A donor with less of a say than this is not worth its flow.
-LEAST_WEIGHT = 0.08
+LEAST_WEIGHT = 0.13
 # Mismatches, in grey levels, at which a traced flow, and a good frame carried along it, count half.
 TRACE_TOLERANCE = 30
 CARRY_TOLERANCE = 20
 # The good frame is worth more than a donor just beside it.
 BESIDE_TOLERANCE = 60
+# Pixels by which a seam's flow may miss its own way back.
+SEAM_TOLERANCE = 2.0
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ def borrow(
         visible, donor = stage.visible(end), sketches[end]
         real = donor + weighted(sketch(filmed) - donor, visible)
         traces = _trace(sketches, times[:-1] if end == 0 else times[:0:-1])
-        return _Seam(end, filmed, real, visible, dense_flow(donor, real), traces)
+        return _Seam(end, filmed, real, visible, _checked_flow(donor, real), traces)
 
     seams = [seam for seam in thread_map(seam_at, (0, stage.last)) if seam]
 
@@ -97,6 +99,13 @@ def borrow(
     return draw
 
 
+def _checked_flow(donor: np.ndarray, real: np.ndarray) -> np.ndarray:
+    """The flow between like postures. One false match would tear every frame of the gap."""
+    there, back = (dense_flow(a, b, stiffness=ALIKE) for a, b in ((donor, real), (real, donor)))
+    sure = np.exp(-((length(chained(there, back)) / SEAM_TOLERANCE) ** 2))
+    return spread(there, sure * np.clip(donor[..., 3], 0, 1) ** 2)
+
+
 def _trace(
     sketches: dict[int, np.ndarray], times: Sequence[int]
 ) -> dict[int, tuple[np.ndarray, np.ndarray]]:
@@ -112,10 +121,12 @@ def _trace(
 
 def _where_trusted(flow: np.ndarray, trust: np.ndarray, alpha: np.ndarray) -> np.ndarray:
     """The flow itself where it is trusted, and elsewhere that of the body nearby."""
-    body = alpha**2 * trust + np.float32(1e-3)
+    body = np.clip(alpha, 0, 1) ** 2 * trust
     sigma = 0.03 * max(alpha.shape)
-    broad = weighted(blurred(weighted(flow, body), sigma), 1 / blurred(body, sigma))
-    return broad + weighted(flow - broad, trust)
+    near = blurred(body, sigma) + np.float32(1e-6)
+    broad = weighted(blurred(weighted(flow, body), sigma), 1 / near)
+    broad = spread(broad, np.minimum(4 * near, 1))
+    return broad + weighted(flow - broad, body)
 
 
 def _falling(error: np.ndarray, half: float) -> np.ndarray:

@@ -1,17 +1,17 @@
 """Choosing who is redrawn in a gap, and how."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import cv2
 import numpy as np
 
 from compositing.filters import difference, square
 from compositing.geometry import corners
+from posture.repair.rehearsal import rehearsed
 from posture.repair.routes import Planner
 from posture.repair.subjects import Plan, borrowing, gliding
 from posture.scene.bank import build_bank
-from posture.scene.cutouts import box_around, region
+from posture.scene.cutouts import Cutouts, box_around, region
 from posture.scene.model import Scene
 from posture.scene.tracks import Sighting, Track
 
@@ -20,6 +20,8 @@ Evidence = Callable[[Scene, Planner], np.ndarray | None]
 
 BANK_SIZES = 60, 300
 FUSED_ROUTES = 3
+# Someone with less of the movers' area than this is too small a part to be worth a route.
+LEAST_EFFORT = 0.05
 
 
 def subjects_at(scene: Scene, gap: range) -> dict[Track, float]:
@@ -63,11 +65,11 @@ def plan_subject(
     size = int(np.clip(BANK_SIZES[1] * effort**0.5, *BANK_SIZES))
     bank = build_bank(scene, subject, gap, size, donors)
     plan = gliding(subject, bank, gap, scene.window.source.rate)
-    if method == "flow":
+    planner, seen = None, None
+    if method == "auto" and (effort >= LEAST_EFFORT or evidence):
+        planner = Planner(bank, subject.zone is not None)
+        seen = evidence(scene, planner) if evidence else None
+        plan = borrowing(plan, planner, FUSED_ROUTES if effort > 0.25 else 1, seen)
+    if seen is not None or effort < LEAST_EFFORT:
         return plan
-    planner = Planner(bank, subject.zone is not None)
-    seen = evidence(scene, planner) if evidence else None
-    plan = borrowing(plan, planner, FUSED_ROUTES if effort > 0.1 else 1, seen)
-    times = np.arange(len(gap) + 2)
-    fade = 1 - np.exp(-((np.minimum(times, times[::-1]) / 1.5) ** 2))
-    return replace(plan, borrowing=plan.borrowing * fade)
+    return rehearsed(Cutouts(scene, gap, full=False), plan, planner, 2 if effort > 0.4 else 1)

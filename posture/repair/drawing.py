@@ -10,10 +10,11 @@ from functools import reduce
 
 import numpy as np
 
+from compositing.filters import blurred, weighted
 from compositing.flow import chained, inverted, mismatch
 from compositing.geometry import warped
 from posture.jit import kernel
-from posture.repair.flow import dense_flow
+from posture.repair.flow import ALIKE, dense_flow
 from posture.scene.cutouts import Picture
 
 # The mismatch, in grey levels, at which a picture keeps half of its say in a morph.
@@ -77,14 +78,13 @@ def morph(drawings: Sequence[Drawing], weights: Sequence[float]) -> Drawing:
     order = np.argsort(weights, kind="stable")[::-1]
     shares = [np.float32(weights[i] / sum(weights)) for i in order]
     leader, *others = (sketch(drawings[i]) for i in order)
-    flows = [dense_flow(leader, other) for other in others]
+    flows = [dense_flow(leader, other, stiffness=ALIKE) for other in others]
     # What cannot be brought into line with the leader would be a ghost.
     errors = [mismatch(leader, warped(o, f), 1.5) for o, f in zip(others, flows, strict=True)]
-    trust = [
-        share / (1 + (error / GHOST) ** 2) for share, error in zip(shares[1:], errors, strict=True)
-    ]
+    trust = [share / (1 + (error / GHOST) ** 2) for share, error in zip(shares[1:], errors)]
     total = reduce(np.add, trust) + shares[0]
-    back = inverted(reduce(np.add, map(np.multiply, shares[1:], flows)))
+    says = [blurred(t / total, 2) for t in trust]
+    back = inverted(reduce(np.add, map(weighted, flows, says)))
     mixed = faded(moved(drawings[order[0]], back), warped(shares[0] / total, back))
     for index, flow, weight in zip(order[1:], flows, trust, strict=True):
         mixed += faded(moved(drawings[index], chained(back, flow)), warped(weight / total, back))

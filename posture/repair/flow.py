@@ -19,10 +19,16 @@ STIFFNESS, BREAK = 130, 6
 # The colour error, summed over channels, at which a pixel begins to prefer another patch's flow.
 TOLERANCE = 60.0
 SMOOTHNESS = 60.0
+# The stiffness for two postures that are nearly the same.
+ALIKE = 2.0
 
 
 def dense_flow(
-    first: np.ndarray, second: np.ndarray, guess: np.ndarray | None = None
+    first: np.ndarray,
+    second: np.ndarray,
+    guess: np.ndarray | None = None,
+    *,
+    stiffness: float = 1.0,
 ) -> np.ndarray:
     """The (H, W, 2) flow f with first(p) ≈ second(p + f(p)). A `guess` is tried among the rest."""
     pyramid = [[_bytes(layer) for layer in (first, second)]]
@@ -36,11 +42,19 @@ def dense_flow(
         if guess is not None:
             rival[:] = np.rint(cv2.resize(guess, cells, interpolation=cv2.INTER_NEAREST) / 2**level)
         effort = 3 if level else 2
-        _search(*map(_padded_rows, images), field, rival, effort, effort, STIFFNESS, BREAK)
+        _search(
+            *map(_padded_rows, images),
+            field,
+            rival,
+            effort,
+            effort,
+            round(stiffness * STIFFNESS),
+            BREAK,
+        )
     flow = _spread_to_pixels(*pyramid[0], field, TOLERANCE)
     first, second = (image.astype(np.float32) for image in pyramid[0])
     for _ in range(2):
-        _polish(first, warped(second, flow), flow, SMOOTHNESS)
+        _polish(first, warped(second, flow), flow, stiffness * SMOOTHNESS)
     return flow
 
 

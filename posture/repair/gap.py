@@ -11,7 +11,9 @@ from posture.jit import thread_map, usable_cores
 from posture.repair.backdrop import backdrop
 from posture.repair.choice import Evidence, plan_subject, subjects_at
 from posture.repair.layers import Layer, composite
+from posture.repair.ling import ling_layer
 from posture.repair.subjects import Plan, draw_subject, stage_for
+from posture.repair.verdict import confidence, method_name, notes
 from posture.scene.cutouts import Cutouts
 from posture.scene.model import Scene, analyse
 from posture.scene.shots import is_cut
@@ -83,6 +85,8 @@ def _repair_shot(
     pixels = max(GAP_PIXELS / (len(gap) + 2), FRAME_PIXELS)
 
     def layer(plan: Plan) -> Layer:
+        if method == "ling":
+            return ling_layer(cutouts, plan)
         stage = stage_for(cutouts, plan, pixels * efforts[plan.subject] ** 0.5)
         return Layer(stage, draw_subject(stage, plan))
 
@@ -93,7 +97,12 @@ def _repair_shot(
     def draw(frame: int) -> np.ndarray:
         return _quantised(composite(background(frame), layers, frame), depth)
 
-    return Repair(_in_batches(draw, gap, cutouts.size), "postures", 0.5)
+    return Repair(
+        _in_batches(draw, gap, cutouts.size),
+        "ling" if method == "ling" else method_name(plans),
+        confidence(scene, gap, plans),
+        notes(scene, gap, plans),
+    )
 
 
 def _in_batches(

@@ -7,11 +7,14 @@ import cv2
 import numpy as np
 
 from compositing.filters import blurred, weighted
-from compositing.geometry import corners, pulled, transformed, translation
+from compositing.geometry import corners, pulled, resizing, transformed, translation
 from compositing.mattes import over
 from posture.repair.drawing import Drawing, paint
 from posture.repair.stage import Stage
 from posture.scene.cutouts import Box, box_around, region
+
+# Beyond the stage there are only faint shadows, which are painted this much coarser.
+SHADOW_STEP = 3
 
 
 @dataclass(frozen=True)
@@ -31,17 +34,30 @@ class Layer:
         stage, time = self.stage, frame - self.stage.frame(0)
         from_world = stage.cutouts.from_world(frame)
         to_frame = from_world @ stage.to_world(time)
-        outline = transformed(corners((0, 0, *stage.size)) - 0.5, to_frame)
-        box = box_around(outline, stage.cutouts.size)
-        size, from_box = (box[2] - box[0], box[3] - box[1]), translation(*box[:2])
+        inner, box = (
+            box_around(transformed(outline, to_frame), stage.cutouts.size)
+            for outline in (corners((0, 0, *stage.size)) - 0.5, stage.outline)
+        )
+        size, from_box = _size(box), translation(*box[:2])
         if min(size) <= 0:
             return None
-        image = paint(self.draw(time), np.linalg.inv(to_frame) @ from_box, size)
+        drawing, to_stage = self.draw(time), np.linalg.inv(to_frame) @ from_box
+        inner = box_around(corners(inner) - box[:2], size)
+        if np.prod(_size(inner)) > 0.7 * np.prod(size):
+            image = paint(drawing, to_stage, size)
+        else:
+            coarse = -(-size[0] // SHADOW_STEP), -(-size[1] // SHADOW_STEP)
+            image = cv2.resize(paint(drawing, to_stage @ resizing(coarse, size), coarse), size)
+            image[region(inner)] = paint(drawing, to_stage @ translation(*inner[:2]), _size(inner))
         if stage.subject.zone is not None:
             zone = blurred(stage.subject.zone.astype(np.float32), 1.2)
             to_world = np.linalg.inv(from_world) @ from_box
             image = weighted(image, pulled(zone, to_world, size, cv2.BORDER_REPLICATE))
         return box, image
+
+
+def _size(box: Box) -> tuple[int, int]:
+    return box[2] - box[0], box[3] - box[1]
 
 
 def composite(background: np.ndarray, layers: Iterable[Layer], frame: int) -> np.ndarray:

@@ -11,6 +11,7 @@ from posture.scene.series import bridge, smoothed
 # How far a path may leave the straight line, in body heights, and how much of that is followed.
 MOST_BEND, BEND_TRUST = 0.25, 0.7
 
+BOW = 1.0
 Path = tuple[np.ndarray, np.ndarray]
 """(L + 2, 2) centres and (L + 2,) scales, the good frame at each end included."""
 
@@ -63,6 +64,10 @@ def borrowed_path(
     leftover = centres[-1] - centres[0] - walked[-1]
     shares = np.linspace(0, 1, len(scales))[:, None]
     path = centres[0] + walked + shares * leftover
+    if {gap.start - 1, gap.stop} <= bank.own.keys():
+        # The donors give the rhythm, and the subject its own speeding up or turning.
+        bow = shares * (1 - shares)
+        path += BOW * bow * (bow * (centres - path)).sum(axis=0) / (bow**2).sum()
     if gap.stop not in bank.own:
         path -= 0.5 * shares * leftover
     elif gap.start - 1 not in bank.own:

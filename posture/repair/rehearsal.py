@@ -1,6 +1,7 @@
 """Rehearsal: hide good frames, restore them each way at a small size, and see what works."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -11,40 +12,64 @@ from posture.repair.borrow import borrow, donors_at
 from posture.repair.drawing import Drawing, sketch
 from posture.repair.routes import Planner
 from posture.repair.stage import Stage
-from posture.repair.subjects import Plan, borrowing, glided, gliding, stage_for
+from posture.repair.subjects import LEAST_SHARE, Plan, borrowing, glided, gliding, stage_for
 from posture.scene.cutouts import Cutouts, as_float
 
 STAGE_PIXELS = 4000
-# Longer gaps are rehearsed at this length: nothing is learnt from more.
+# A longer gap is rehearsed at this length, by which flow has long failed.
 LONGEST = 40
+# The log odds of borrowing rest on these, with weights fitted on gaps whose truth was known.
+PRIOR = 0.5
+ADVANTAGE = 3.1  # flow's error over borrowing's, in rehearsal
+MISFIT = -1.4  # the route's cost over the change from one frame to the next
+SURPRISE = -1.6  # how far the two ways part in the gap, over flow's error on the donors' frames
+LENGTH = 1.4
+BESIDE = -1.7  # next to a good frame
 
 
 @dataclass(frozen=True)
-class Trial:
-    """Squared errors summed over a subject's picture, in world pixels, beside and amid the gap."""
+class _Trial:
+    """Each way's squared error in the middle of a stretch, summed over the thumbnail."""
 
-    hidden: range
-    glided: np.ndarray
-    borrowed: np.ndarray
-    cost: float
+    glided: float
+    borrowed: float | None
 
 
-def rehearse(cutouts: Cutouts, plan: Plan, planner: Planner | None, count: int) -> list[Trial]:
-    """Restore up to `count` stretches of the subject's good frames. `cutouts` are of thumbnails."""
+def rehearsed(cutouts: Cutouts, plan: Plan, planner: Planner | None, count: int) -> Plan:
+    """The plan with the share of borrowing, and the error, that `count` rehearsals suggest.
+
+    `cutouts` are those of the thumbnails.
+    """
+    rate = cutouts.scene.window.source.rate
     trials = []
     for hidden in _stretches(plan, count):
-        mock = gliding(plan.subject, plan.bank, hidden, cutouts.scene.window.source.rate)
-        mock = borrowing(mock, planner, 1) if planner else mock
-        stage = stage_for(cutouts, mock, STAGE_PIXELS)
-        times = sorted({1, stage.last // 2, stage.last - 1})
-        ways = [glided(stage)]
-        if mock.strands:
-            steps = np.linspace(0, stage.last, 7)[1:-1].round().clip(1, len(hidden)).astype(int)
-            ways.append(borrow(stage, plan.bank, mock.strands, sorted({*times, *steps.tolist()})))
-        errors = np.array([_errors(stage, time, [way(time) for way in ways]) for time in times])
-        pooled = np.array([errors[[0, -1]].mean(axis=0), errors[len(times) // 2]])
-        trials.append(Trial(hidden, pooled[:, 0], pooled[:, -1], mock.cost))
-    return trials
+        mock = gliding(plan.subject, plan.bank, hidden, rate)
+        mock = borrowing(mock, planner, 1) if planner and plan.strands else mock
+        stage, flowed, borrowed = _middle(cutouts, mock)
+        error = _error_against(stage, stage.filmed(stage.last // 2) or [])
+        trials.append(_Trial(error(flowed), error(borrowed) if borrowed else None))
+    errors = [np.mean([trial.glided for trial in trials]) if trials else None]
+    if planner is None or not plan.strands:
+        return replace(plan, error=errors[0])
+
+    odds = PRIOR + LENGTH * np.log(len(plan.gap))
+    odds += MISFIT * np.log(np.clip(plan.cost / (planner.pace + 1e-6), 0.3, 100))
+    if compared := [(t.glided, t.borrowed) for t in trials if t.borrowed is not None]:
+        stage, flowed, borrowed = _middle(cutouts, plan)
+        parting = _error_against(stage, flowed)(borrowed)
+        odds += ADVANTAGE * np.mean([_log_ratio(*pair) for pair in compared])
+        odds += SURPRISE * _log_ratio(parting, compared[0][0])
+        errors.append(np.mean(compared, axis=0)[1])
+    times = np.arange(len(plan.gap) + 2)
+    lapses = np.array([times, times[::-1]])[[f in plan.bank.own for f in plan.ends]].min(axis=0)
+    shares = 1 / (1 + np.exp(-odds - BESIDE / np.maximum(lapses, 1)))
+    if not set(plan.ends) <= plan.bank.own.keys() and shares.max() > LEAST_SHARE:
+        shares[:] = 1  # flow has nowhere to go, and a still posture would slide
+    if shares.max() < 2 * LEAST_SHARE:
+        own = gliding(plan.subject, plan.bank, plan.gap, rate)
+        return replace(own, error=errors[0])
+    error = errors[0] and errors[0] ** (1 - shares.max()) * errors[-1] ** shares.max()
+    return replace(plan, borrowing=shares, error=error)
 
 
 def _stretches(plan: Plan, count: int) -> list[range]:
@@ -65,10 +90,25 @@ def _stretches(plan: Plan, count: int) -> list[range]:
     return chosen
 
 
-def _errors(stage: Stage, time: int, drawings: list[Drawing]) -> list[float]:
-    scene, frame = stage.cutouts.scene, stage.frame(time)
+def _middle(cutouts: Cutouts, plan: Plan) -> tuple[Stage, Drawing, Drawing]:
+    """The middle of the plan's gap by flow and by borrowing, which is empty without a route."""
+    last = len(plan.gap) + 1
+    steps = np.linspace(0, last, 7)[1:-1].round().clip(1, last - 1).astype(int).tolist()
+    times = sorted({last // 2, *steps})
+    stage = stage_for(cutouts, plan, STAGE_PIXELS, times)
+    borrowed = borrow(stage, plan.bank, plan.strands, times)(last // 2) if plan.strands else []
+    return stage, glided(stage)(last // 2), borrowed
+
+
+def _error_against(stage: Stage, truth: Drawing) -> Callable[[Drawing], float]:
+    scene, time = stage.cutouts.scene, stage.last // 2
+    frame = min(scene.plates, key=lambda frame: abs(frame - stage.frame(time)))
     to_frame = scene.camera.view(frame) @ stage.to_world(time)
     plate = as_float(pulled(scene.plates[frame], to_frame, stage.size, cv2.BORDER_REPLICATE))
-    truth = over(sketch(stage.filmed(time) or []), plate)
+    image = over(sketch(truth), plate)
     area = abs(np.linalg.det(stage.to_world(time))) / 3
-    return [area * cv2.norm(over(sketch(d), plate), truth, cv2.NORM_L2SQR) for d in drawings]
+    return lambda drawing: area * cv2.norm(over(sketch(drawing), plate), image, cv2.NORM_L2SQR)
+
+
+def _log_ratio(first: float, second: float) -> float:
+    return float(np.clip(np.log((first + 1) / (second + 1)), -2.5, 2.5))

@@ -14,6 +14,7 @@ from posture.scene.tracks import Track
 
 SMALLEST_SIDE = 32
 LEGIBLE_HEIGHT = 128
+MARGIN = 0.06  # in body heights
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,8 @@ class Stage:
     """Times count from 0, the last good frame, to `len(gap) + 1`, the next good frame.
 
     At each time the subject's centre is at `centres` in the world, with a size of `scales`.
-    `grid` takes stage pixels to a posture's own coordinates.
+    `grid` takes stage pixels to a posture's own coordinates. Faint shadows reach beyond the stage,
+    as far as the corners of `outline`.
     """
 
     cutouts: Cutouts
@@ -31,6 +33,7 @@ class Stage:
     scales: np.ndarray
     grid: np.ndarray
     size: tuple[int, int]
+    outline: np.ndarray
 
     @property
     def last(self) -> int:
@@ -77,16 +80,19 @@ def set_stage(
     postures: Iterable[int],
     pixels: float,
 ) -> Stage:
-    """A stage of about `pixels` that holds the given postures, shadows and all."""
-    outlines = []
-    for posture in postures:
-        picture = cutouts.picture(bank.tracks[posture], int(bank.frames[posture]))
-        outline = corners((0, 0, *picture.image.shape[1::-1])) - 0.5
-        outlines.append(
-            transformed(outline, np.linalg.inv(picture.from_world @ bank.to_world(posture)))
-        )
-    margin = 0 if subject.zone is not None else 0.04
-    low, high = np.min(outlines, axis=(0, 1)) - margin, np.max(outlines, axis=(0, 1)) + margin
+    """A stage of about `pixels` that holds the given postures, but for their faint shadows."""
+    outlines = np.array(
+        [
+            transformed(
+                cutouts.picture(bank.tracks[posture], int(bank.frames[posture])).outlines,
+                np.linalg.inv(bank.to_world(posture)),
+            )
+            for posture in postures
+        ]
+    )
+    margin = 0 if subject.zone is not None else MARGIN
+    lows, highs = outlines.min(axis=(0, 2)) - margin, outlines.max(axis=(0, 2)) + margin
+    low, high = lows[0], highs[0]
     native = path[1].mean() * cutouts.size[0] / cutouts.scene.window.size[0]
     # Flow is poor on limbs a few pixels wide, so a small subject is enlarged.
     density = min(
@@ -95,4 +101,5 @@ def set_stage(
     width, height = np.maximum(np.ceil((high - low) * density), SMALLEST_SIDE).astype(int).tolist()
     grid = translation(*(low + high) / 2) @ scaling(1 / density, 1 / density)
     grid = grid @ translation((1 - width) / 2, (1 - height) / 2)
-    return Stage(cutouts, subject, gap, *path, grid, (width, height))
+    outline = transformed(corners((*lows[1], *highs[1])), np.linalg.inv(grid))
+    return Stage(cutouts, subject, gap, *path, grid, (width, height), outline)

@@ -16,7 +16,7 @@ from posture.scene.cutouts import Cutouts
 from posture.scene.tracks import Track
 
 # The cost of stretching a route by a body height, in units of the bank's spread.
-STRETCH_COST = 2.0
+STRETCH_COST = 8.0
 # A route's say falls with this power of its cost, and below the least it is dropped.
 SAY_POWER, LEAST_SAY = 2.5, 0.2
 # A way of drawing with less of a share than this is left out.
@@ -28,7 +28,8 @@ class Plan:
     """How one subject crosses a gap.
 
     `borrowing` is the share of borrowed postures at each time, the rest being flow between the
-    good frames. `cost` is the best route's.
+    good frames. `cost` is the best route's, and `error` the squared error that rehearsal
+    expects in a frame, summed over the thumbnail.
     """
 
     subject: Track
@@ -38,13 +39,18 @@ class Plan:
     borrowing: np.ndarray
     strands: tuple[Strand, ...] = ()
     cost: float = np.inf
+    error: float | None = None
 
-    def postures(self) -> set[int]:
-        """Those that it draws from."""
-        ends = self.gap.start - 1, self.gap.stop
-        used = {self.bank.own[frame] for frame in ends if frame in self.bank.own}
+    @property
+    def ends(self) -> tuple[int, int]:
+        return self.gap.start - 1, self.gap.stop
+
+    def postures(self, times: Sequence[int] | None = None) -> set[int]:
+        """Those that it draws from, at the ends and at `times`, by default all."""
+        used = {self.bank.own[frame] for frame in self.ends if frame in self.bank.own}
         if self.borrowing.any():
-            used |= {p for time in range(len(self.gap) + 2) for p in donors_at(self.strands, time)}
+            for time in (0, *(times or range(1, len(self.gap) + 1)), len(self.gap) + 1):
+                used |= donors_at(self.strands, time).keys()
         return used
 
 
@@ -72,8 +78,12 @@ def borrowing(plan: Plan, planner: Planner, count: int, evidence: np.ndarray | N
     return replace(plan, path=path, borrowing=shares, strands=strands, cost=float(costs.min()))
 
 
-def stage_for(cutouts: Cutouts, plan: Plan, pixels: float) -> Stage:
-    return set_stage(cutouts, plan.subject, plan.bank, plan.gap, plan.path, plan.postures(), pixels)
+def stage_for(
+    cutouts: Cutouts, plan: Plan, pixels: float, times: Sequence[int] | None = None
+) -> Stage:
+    return set_stage(
+        cutouts, plan.subject, plan.bank, plan.gap, plan.path, plan.postures(times), pixels
+    )
 
 
 def draw_subject(

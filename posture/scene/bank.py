@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from compositing.geometry import corners, pulled, scaling, translation
+from compositing.geometry import corners, pulled, resizing, scaling, translation
 from posture.scene.linking import colours
 from posture.scene.model import Scene
 from posture.scene.series import smoothed
@@ -34,6 +34,7 @@ class Bank:
     patches: np.ndarray  # (N, H, W, 4) float32 premultiplied RGB and mask, all 0..255
     visible: np.ndarray  # (N, H, W) the part of each patch that nothing could hide
     own: dict[int, int]  # the subject's posture in each frame
+    grid: np.ndarray  # from a patch's pixels to a posture's own coordinates
 
     def __len__(self) -> int:
         return len(self.frames)
@@ -71,11 +72,11 @@ def build_bank(
     sightings = [
         tracks[owner].sightings[frame] for owner, frame in zip(owners, frames, strict=True)
     ]
-    patches, visible = _patches(scene, subject, sightings, centres, scales, signs, whole)
+    patches, visible, grid = _patches(scene, subject, sightings, centres, scales, signs, whole)
     return Bank(
         [tracks[owner] for owner in owners], frames, frames + APART * (2 * owners + (signs < 0)),
         centres, scales, signs, whole, patches, visible,
-        {int(frames[i]): int(i) for i in np.flatnonzero(owners == 0)},
+        {int(frames[i]): int(i) for i in np.flatnonzero(owners == 0)}, grid,
     )  # fmt: skip
 
 
@@ -105,6 +106,9 @@ def _poses(scene: Scene, track: Track) -> tuple[np.ndarray, ...]:
         return np.outer(ones, sightings[0].centre), ones * sightings[0].extent, 0 * ones, ones > 0
     cut = np.array([seen.borders(scene.window.size) for seen in sightings])
     always = cut.mean(axis=0) > 0.7  # someone filmed from the knees up is as whole as they get
+    if (clear := ~cut.any(axis=1)).any():  # nor does a sole on the picture's edge cut anything off
+        tall = np.array([len(seen.mask) for seen in sightings])
+        cut[tall >= 0.97 * np.interp(frames, frames[clear], tall[clear]), 1::2] = False
     areas = np.array([seen.area for seen in sightings], float)
     whole = ~(cut & ~always).any(axis=1) & ~np.array([seen.shared for seen in sightings])
     if whole.sum() > 2:
@@ -146,7 +150,7 @@ def _patches(
     scales: np.ndarray,
     signs: np.ndarray,
     whole: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     resident = subject.zone is not None
     poses = [
         translation(*c) @ scaling(k * s, s) for c, s, k in zip(centres, scales, signs, strict=True)
@@ -182,7 +186,7 @@ def _patches(
                     pulled(in_view(scene, seen), to_frame, fine), (width, height)
                 )
         patches[index] = cv2.resize(patch, (width, height))
-    return patches, visible
+    return patches, visible, grid @ resizing((width, height), fine)
 
 
 def in_view(scene: Scene, seen: Sighting) -> np.ndarray:

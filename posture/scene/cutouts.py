@@ -25,6 +25,8 @@ PLATE_SPACING = 20
 PLATE_VIEWS = 10
 # How far from the body its shadow is looked for, in body lengths.
 SHADOW_REACH = 0.3
+# The opacity above which a pixel is body or hard shadow.
+SOLID = 0.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +35,15 @@ class Picture:
 
     image: np.ndarray
     from_world: np.ndarray
+
+    @cached_property
+    def outlines(self) -> np.ndarray:
+        """(2, 4, 2) world corners of the box around its solid part, and of the whole picture."""
+        x, y, width, height = cv2.boundingRect((self.image[::2, ::2, 3] > SOLID).view(np.uint8))
+        whole = 0, 0, *size_of(self.image)
+        solid = 2 * np.array([x, y, x + width, y + height]) if width else whole
+        points = np.array([corners(solid), corners(whole)]) - 0.5
+        return transformed(points, np.linalg.inv(self.from_world))
 
     @cached_property
     def halved(self) -> "Picture":

@@ -9,7 +9,7 @@ from posture.scene.camera import Camera, find_camera
 from posture.scene.following import follow
 from posture.scene.linking import complete_at_borders, link, part_groups
 from posture.scene.movers import find_movers
-from posture.scene.tracks import Track
+from posture.scene.tracks import Sighting, Track, sighting, united
 from posture.scene.window import Window
 from posture.scene.zones import gather_residents
 
@@ -44,5 +44,35 @@ def analyse(window: Window, gap: range) -> Scene:
     tracks = gather_residents(link(tracks, window, camera), movers.masks, window, camera)
     residents = [track for track in tracks if track.zone is not None]
     travellers = [track for track in tracks if track.zone is None]
+    travellers = _reunited(travellers, gap, window.source.rate)
     part_groups(travellers, gap, window, camera)
     return Scene(window, camera, movers.masks, movers.plates, residents + travellers)
+
+
+def _reunited(tracks: list[Track], gap: range, rate: float) -> list[Track]:
+    """Merge the tracks that share one body beside the gap: they stay too close to be two."""
+    near = range(gap.start - round(0.6 * rate) - 1, gap.stop + round(0.6 * rate) + 1)
+    kept: list[Track] = []
+    for track in sorted(tracks, key=lambda track: -len(track.sightings)):
+        for other in kept:
+            pairs = [
+                (track.sightings[frame], other.sightings[frame])
+                for frame in near
+                if frame in track.sightings and frame in other.sightings
+            ]
+            if len(pairs) >= 0.5 * rate and np.mean([_one_body(*pair) for pair in pairs]) > 0.85:
+                for frame, seen in track.sightings.items():
+                    if frame not in other.sightings:
+                        other.sightings[frame] = seen
+                    elif _one_body(seen, other.sightings[frame]):
+                        both = united(other.sightings[frame], seen)
+                        other.sightings[frame] = sighting(frame, both.x, both.y, both.mask)
+                break
+        else:
+            kept.append(track)
+    return kept
+
+
+def _one_body(first: Sighting, second: Sighting) -> bool:
+    sideways = abs(first.centre[0] - second.centre[0]) / max(first.extent, second.extent)
+    return first.shared and second.shared and sideways < 0.13
