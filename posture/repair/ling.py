@@ -1,4 +1,4 @@
-"""Ling et al.'s posture sequence estimation as published: on silhouettes, and pasted as they are."""
+"""Ling et al.'s posture sequence estimation as published, and its postures pasted as they are."""
 
 from dataclasses import dataclass
 
@@ -85,7 +85,8 @@ def ling_layer(cutouts: Cutouts, plan: Plan) -> Layer:
     parts = postures[route.parts]
     path = np.linspace(centres[0], centres[-1], len(centres)), scales
     stage = set_stage(cutouts, plan.subject, bank, gap, path, set(parts.ravel()), STAGE_PIXELS)
-    second = recombine(*(np.full(masks.shape[1:], v, np.float32) for v in (0, 1)), route.split)
+    ones = np.ones(masks.shape[1:], np.float32)
+    second = recombine(0 * ones, ones, route.split)
     second = pulled(second, np.linalg.inv(grid) @ stage.grid, stage.size, cv2.BORDER_REPLICATE)
 
     def draw(time: int) -> Drawing:
