@@ -13,6 +13,7 @@ from collections import Counter
 from fractions import Fraction
 from itertools import islice
 from pathlib import Path
+from unittest import mock
 
 import av
 import cv2
@@ -21,6 +22,7 @@ import numpy as np
 from posture.example import walking_clip
 from posture.inpaint import inpaint_video
 from posture.media import open_clip, write_video
+from posture.repair.gap import Repair
 
 VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv", ".avi", ".webm", ".ts", ".gif")
 FAULTS = (
@@ -41,7 +43,7 @@ def videos(folder):
     return sorted(path for path in folder.rglob("*") if path.suffix.lower() in VIDEO_SUFFIXES)
 
 
-def first_frames(path, count=110, width=640):
+def first_frames(path, count=85, width=640):
     clip = open_clip(path)
     scale = min(1, width / clip.size[0])
     size = tuple(2 * round(side * scale / 2) for side in clip.size)
@@ -89,16 +91,20 @@ def write_faulty(path, frames, fault, gap, rng):
     return gap
 
 
-def detection(options, scratch):
-    """False alarms on the footage as it is, then faults made in each clip."""
+def alarms(options, scratch):
+    """What the search reports in the footage as it is."""
     sources = videos(options.footage)
     for path in sources:
         report = inpaint_video(path, dry_run=True)
         if report.gaps or report.doubtful:
             print(f"{path.name}: repairs [{report.missing}], doubts [{report.uncertain}]")
     print(f"searched {len(sources)} undamaged clips; those not listed raised nothing")
+
+
+def detection(options, scratch):
+    """Whether faults that are made in each clip are found to the frame."""
     rng, tally = np.random.default_rng(options.seed), Counter()
-    for path in sources:
+    for path in videos(options.footage):
         frames = first_frames(path)
         shows_something = len(frames) >= 40 and frames.std() > 10
         for fault in FAULTS if shows_something else ():
@@ -120,9 +126,9 @@ def detection(options, scratch):
 
 
 def measured(*command):
-    """Wall-clock seconds, processor seconds and peak megabytes of a command: the best of three."""
+    """Wall-clock seconds, processor seconds and peak megabytes; a brief command's best of three."""
     results = []
-    for _ in range(3):
+    while len(results) < 3 and sum(result[0] for result in results) < 7:
         start = time.perf_counter()
         process = subprocess.Popen([str(part) for part in command], stdout=subprocess.DEVNULL)
         _, status, usage = os.wait4(process.pid, 0)
@@ -169,12 +175,18 @@ def large(options, scratch):
     print(f"11 frames of 4K: {peak:.0f} MB (target 2000)")
 
 
+def held(source, gap, **options):
+    """Stands in for the repair, which has no bearing on the splice."""
+    return Repair(iter([source.frame(gap.start - 1)] * len(gap)), "held", 0.0)
+
+
 def repaired_clips(options, scratch):
     for path in videos(options.footage):
         clip = open_clip(path)
         if len(clip) >= 30:
             output = scratch / f"repaired{path.suffix}"
-            report = inpaint_video(path, output, "15-17", method="flow", overwrite=True)
+            with mock.patch("posture.repair.gap.repair_gap", held):
+                report = inpaint_video(path, output, "15-17", overwrite=True)
             yield path, output, report
 
 
@@ -195,6 +207,7 @@ video.onerror = () => { console.log("RESULT error " + video.error.message); wind
 video.onended = () => {
   console.log("RESULT " + video.getVideoPlaybackQuality().totalVideoFrames); window.close();
 };
+video.playbackRate = 4;
 video.play();
 </script>"""
 
@@ -210,7 +223,8 @@ def playback(options, scratch):
         warnings = subprocess.run(command, capture_output=True, text=True).stderr.count("\n")
         browser = subprocess.Popen(
             ["chromium", "--headless", "--no-sandbox", "--enable-logging=stderr",
-             "--disable-background-networking", "--autoplay-policy=no-user-gesture-required",
+             "--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND",
+             "--no-proxy-server", "--autoplay-policy=no-user-gesture-required",
              f"--user-data-dir={scratch / 'profile'}", (scratch / "player.html").as_uri()],
             stderr=subprocess.PIPE, text=True,
         )  # fmt: skip
@@ -222,7 +236,7 @@ def playback(options, scratch):
 
 
 def main():
-    parts = {part.__name__: part for part in (detection, length, large, quality, playback)}
+    parts = {part.__name__: part for part in (alarms, detection, length, large, quality, playback)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("footage", nargs="?", type=Path, help="a folder of undamaged videos")
