@@ -44,12 +44,16 @@ class Operations:
         return cv2.merge([plane] * 3)
 
     def transformed(self, image: Array, matrix: np.ndarray) -> Array:
-        """Each pixel's colour through a 3x4 matrix."""
+        """Each pixel's colour through a matrix of four columns."""
         return cv2.transform(image, matrix)
 
     def dot(self, first: Array, second: Array) -> Array:
         """The (H, W) product of two images' colours."""
         return cv2.transform(first * second, np.ones((1, 3)))
+
+    def sampled(self, image: Array, points: Array) -> Array:
+        """Bilinearly at the (H, W, 2) points x, y. Outside the image there is 0."""
+        return cv2.remap(image, points, None, cv2.INTER_LINEAR)
 
     def blurred(self, image: Array, sigma: float) -> Array:
         taps = gaussian_taps(sigma)

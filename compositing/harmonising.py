@@ -11,7 +11,7 @@ _LUMA = np.array([0.299, 0.587, 0.114])
 # brightness, or of their tint, up to this much is put down to paint.
 PAINT_BRIGHTNESS, PAINT_TINT = 0.3, 0.1
 # So that the object keeps its own colours, and its highlights.
-MOST_TINT, MOST_BRIGHTENING, MOST_HAZE = 0.2, 0.5, 16.0
+MOST_TINT, MOST_BRIGHTENING, MOST_HAZE = 0.18, 0.5, 12.0
 # Grey levels of colour below which a picture is monochrome, and from which it is not.
 MONOCHROME = (2.5, 5.0)
 # Pixels. A scene that seems softer than this is out of focus behind its subject.
@@ -37,10 +37,15 @@ def light_of(image: np.ndarray, clear: np.ndarray) -> np.ndarray:
     if clear.mean() > 0.2:
         pixels, luma = pixels[clear.ravel()], luma[clear.ravel()]
     middle, bright, brightest = np.quantile(luma, (0.5, 0.85, 0.98))
-    # Bright things are the likeliest to be white, and so to show the light's colour.
-    white = pixels[(luma >= bright) & (luma <= brightest) | (luma == luma.max())].mean(axis=0) + 4
-    level = 0.7 * np.log(white @ _LUMA) + 0.3 * np.log(middle + 4)
-    return np.array([*(np.log(white / (white @ _LUMA)) + level), black, in_colour])
+    level = 0.7 * np.log((bright + brightest) / 2 + 4) + 0.3 * np.log(middle + 4)
+    # Bright, pale things show the light's colour. Light is warm or cool, and hardly ever as green
+    # as grass; where nothing is pale it is taken to be white.
+    tints = np.log((pixels + 4) / (luma[:, None] + 4))
+    red, green, blue = tints.T
+    pale = np.exp(-(((green - (red + blue) / 2) / 0.12) ** 2) - ((red - blue) / 0.6) ** 4)
+    say = (np.minimum(luma, brightest) + 1) ** 2 * (pixels.max(axis=1) < 253)
+    tint = (say * pale) @ tints / (say @ pale + 0.1 * say.sum() + 1e-6)
+    return np.array([*(tint + level), black, in_colour])
 
 
 def relighting(old: np.ndarray, new: np.ndarray, usual: np.ndarray | None = None) -> np.ndarray:
@@ -56,7 +61,7 @@ def relighting(old: np.ndarray, new: np.ndarray, usual: np.ndarray | None = None
     tint = np.clip(tint - PAINT_TINT * np.tanh(0.7 * tint / PAINT_TINT), -MOST_TINT, MOST_TINT)
     brightness -= PAINT_BRIGHTNESS * np.tanh(0.6 * brightness / PAINT_BRIGHTNESS)
     gain = np.exp(min(brightness, MOST_BRIGHTENING) + tint + (change - usual)[:3])
-    haze = np.clip(0.5 * (new[3] - old[3] * gain @ _LUMA), -MOST_HAZE, MOST_HAZE)
+    haze = np.clip(0.35 * (new[3] - old[3] * gain @ _LUMA), -MOST_HAZE, MOST_HAZE)
     colour = np.diag(gain * (1 - haze / 255))
     # In a monochrome scene the tint is certain.
     toned = np.exp(new[:3]) / (np.exp(new[:3]) @ _LUMA)
@@ -85,13 +90,21 @@ def blur_of(grey: np.ndarray) -> float:
 def grain_of(grey: np.ndarray, following: np.ndarray) -> float:
     """The deviation of the noise in two consecutive float32 grey frames.
 
-    Texture inflates the estimate within a frame, and motion that between frames: the lesser holds.
+    Texture inflates the estimate within a frame, and motion that between frames. So the calmer
+    parts of the picture count, and the lesser estimate.
     """
     taps = np.array([1, -2, 1], np.float32) / 6**0.5
     details = cv2.sepFilter2D(grey, -1, taps, taps), (following - grey) / 2**0.5
-    # Of a normal variable's sizes, the smaller 80% have a mean of 0.559 deviations.
-    sizes = (np.sort(np.abs(detail[::3, ::3]), axis=None) for detail in details)
-    return min(float(size[: 1 + len(size) * 4 // 5].mean()) for size in sizes) / 0.559
+    blocks = max(1, grey.shape[1] // 16), max(1, grey.shape[0] // 16)
+    level = cv2.resize(grey, blocks, interpolation=cv2.INTER_AREA)
+    unclipped = (level > 12) & (level < 243)
+    if not unclipped.any():
+        return 0.0
+    powers = (cv2.resize(d * d, blocks, interpolation=cv2.INTER_AREA)[unclipped] for d in details)
+    # In pure noise, a block at this quantile has 0.94 of the true deviation.
+    within, between = (float(np.quantile(power, 0.15)) ** 0.5 / 0.94 for power in powers)
+    # Noise shows equally in both. Texture that is slightly out of register does not.
+    return min(within, between, between**2 / (within + 1e-6))
 
 
 def harmonised(

@@ -6,7 +6,7 @@ from compositing.devices import Array, operations
 
 TOUCH_DARKNESS, POOL_DARKNESS = 0.5, 0.35
 # How far the shadow reaches below the object and beside it, in its heights.
-DEPTH, SPREAD = 0.08, 0.15
+DEPTH, SPREAD = 0.08, 0.08
 
 
 def contact_shadow(alpha: Array, ground: float, height: float) -> Array:
@@ -26,6 +26,6 @@ def contact_shadow(alpha: Array, ground: float, height: float) -> Array:
     lowered[drop:] = low[:-drop]
     touch = ops.averaged(ops.averaged(lowered, drop), drop)
     bulk = (alpha[:bottom].sum(0)[None] / (0.3 * height)).clip(0, 1)
-    pool = ops.blurred(bulk, 0.06 * height) * ops.put(np.exp(-(((above - 0.015) / 0.04) ** 2)))
+    pool = ops.blurred(bulk, 0.035 * height) * ops.put(np.exp(-(((above - 0.015) / 0.04) ** 2)))
     shadow[top:bottom] = 1 - (1 - TOUCH_DARKNESS * touch) * (1 - POOL_DARKNESS * pool)
     return shadow

@@ -37,6 +37,10 @@ class TensorOperations(Operations):
     def dot(self, first: Tensor, second: Tensor) -> Tensor:
         return (first * second).sum(-1)
 
+    def sampled(self, image: Tensor, points: Tensor) -> Tensor:
+        places = (2 * points[None] + 1) / points.new_tensor(image.shape[1::-1]) - 1
+        return _by_plane(image, lambda x: functional.grid_sample(x, places, align_corners=False))
+
     def blurred(self, image: Tensor, sigma: float) -> Tensor:
         return self._filtered(image, gaussian_taps(sigma))
 

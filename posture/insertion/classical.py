@@ -7,12 +7,17 @@ from compositing.devices import Array, operations
 from compositing.harmonising import harmonised
 from compositing.keying import composited
 from compositing.poisson import poisson_blend
-from posture.insertion.methods import Method
+from compositing.steadying import Steadier
+from posture.insertion.methods import Method, Style
 from posture.insertion.patches import Patches
 
 
 class Matting(Method):
     """A soft matte in the scene's light, over its contact shadow."""
+
+    def __init__(self, style: Style) -> None:
+        super().__init__(style)
+        self._steadier, self._next = Steadier(), 0
 
     def margin(self, width: float, height: float) -> tuple[float, float]:
         if not self.style.shadow:
@@ -20,7 +25,10 @@ class Matting(Method):
         return shadows.SPREAD * height, shadows.DEPTH * height
 
     def __call__(self, patches: Patches) -> Array:
-        matte, shadow = patches.matte, None
+        if patches.frame != self._next:
+            self._steadier = Steadier()
+        self._next, feet = patches.frame + 1, np.array([patches.feet.real, patches.feet.imag])
+        matte, shadow = self._steadier(patches.matte, patches.source, feet), None
         if self.style.harmonise:
             match, random = patches.match(), np.random.default_rng(patches.frame)
             matte = harmonised(matte, match.light, match.blur, match.grain, random)

@@ -8,6 +8,8 @@ from posture.insertion.footage import Footage, steady
 
 # Seconds over which the bobbing of a stride is averaged out of the feet, and out of the size.
 FEET_SMOOTHING, SIZE_SMOOTHING = 0.25, 0.8
+# A body is sliced when the edge leaves less than this share of its width or its height.
+SLICED = 0.85
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,7 @@ class Course:
     camera : the factor by which the camera has enlarged and turned the ground since that frame.
     boxes : (N, 4) x0, y0, x1, y1, also where it is hidden.
     cut : (N, 4) whether the picture's left, top, right or bottom edge cuts it, as it seldom does.
+    sliced : whether so much is cut off that it would show.
     whole : whether nothing cuts or touches it.
     """
 
@@ -31,6 +34,7 @@ class Course:
     camera: np.ndarray
     boxes: np.ndarray
     cut: np.ndarray
+    sliced: np.ndarray
     whole: np.ndarray
 
 
@@ -70,7 +74,18 @@ def course_of(footage: Footage, id: int) -> Course:
     walked = steady(frames, walked[:, None], FEET_SMOOTHING * footage.rate, frames)[:, 0]
     span = range(int(frames[0]), int(frames[-1]) + 1)
     feet = origin + camera * walked
-    return Course(span, feet, width + 1j * height, walked, camera, boxes, cut, whole)
+    lacking = (boxes[:, 2:] - boxes[:, :2]) < SLICED * np.column_stack([width, height])
+    sliced = _spanning((lacking & (cut[:, :2] | cut[:, 2:])).any(axis=1), cut.sum(axis=1) > 0)
+    return Course(span, feet, width + 1j * height, walked, camera, boxes, cut, sliced, whole)
+
+
+def _spanning(marks: np.ndarray, runs: np.ndarray) -> np.ndarray:
+    """In each run of True, everything from its first mark to its last."""
+    spanned, numbers = np.zeros_like(marks), np.cumsum(~runs)
+    for number in np.unique(numbers[marks]):
+        at = np.flatnonzero(marks & (numbers == number))
+        spanned[at[0] : at[-1] + 1] = True
+    return spanned
 
 
 def _between(wanted: np.ndarray, frames: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from posture.insertion.course import Course
 from posture.insertion.placement import Cue
 
 # Of the object's height, added around its box: its shadow must not fall on someone nearer.
-REACH = 0.15
+REACH = 0.1
 
 
 def nearer_movers(cues: Sequence[Cue], courses: Mapping[int, Course]) -> dict[int, list[int]]:

@@ -4,17 +4,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
+import cv2
 import numpy as np
 
-from compositing.devices import Array, Operations
+from compositing.devices import Operations
 from compositing.geometry import corners, translation
 from compositing.harmonising import relighting
-from compositing.keying import key
+from compositing.keying import Matte, behind, key
 from posture.insertion.course import Course
 from posture.insertion.depth import nearer_movers
 from posture.insertion.devices import operations_on
 from posture.insertion.footage import Backgrounds, Footage
-from posture.insertion.lifting import lifted, moved_mask
+from posture.insertion.lifting import Lifted, Lifter, moved_mask
 from posture.insertion.methods import Method, Style
 from posture.insertion.patches import Match, Patches
 from posture.insertion.placement import Cue
@@ -66,21 +67,24 @@ class Insertion:
         return result
 
     def draw(self, style: Style) -> Iterator[Drawn]:
-        """One `Drawn` for each cue."""
+        """One `Drawn` for each cue, unless the object is hidden in its source beyond repair."""
         method, ops = style.start(), operations_on(style.device)
         nearer = nearer_movers(self.cues, self.movers)
-        behind_object = Backgrounds(self.source.cast, (cue.source_frame for cue in self.cues))
+        lifter = Lifter(self.source, self.id, (cue.source_frame for cue in self.cues))
         behind_movers = Backgrounds(self.scene.cast, nearer)
         for index, cue in enumerate(self.cues):
             box = self._box(cue, method)
+            to_patch, size = translation(-box[0], -box[1]), (box[2] - box[0], box[3] - box[1])
+            if not (subject := lifter.lift(cue.source_frame, to_patch @ cue.matrix, size)):
+                continue
             pixels = self.scene.crop(cue.frame, box)
-            patches = self._patches(index, box, ops.put(as_float(pixels)), behind_object, ops)
+            patches = self._patches(index, box, subject, as_float(pixels), ops)
             result, alpha = method(patches), patches.matte.alpha
             body = visible = ops.get(alpha > 0.5)
             cover = self._cover(patches, box, nearer.get(cue.frame, []), behind_movers, ops)
             if cover is not None:
-                result = result + ops.weighted(patches.scene - result, cover)
-                visible = body & ops.get(cover < 0.5)
+                result = behind(cover, result, alpha, patches.scene)
+                visible = body & ops.get(cover.alpha < 0.5)
             yield Drawn(cue, box, _as_dtype(ops.get(result), pixels.dtype), body, visible)
 
     def _box(self, cue: Cue, method: Method) -> Box:
@@ -93,16 +97,13 @@ class Insertion:
         return box_around(np.vstack([points - margin, points + margin]), self.scene.size)
 
     def _patches(
-        self, index: int, box: Box, scene: Array, backgrounds: Backgrounds, ops: Operations
+        self, index: int, box: Box, subject: Lifted, scene: np.ndarray, ops: Operations
     ) -> Patches:
-        cue, size = self.cues[index], (box[2] - box[0], box[3] - box[1])
-        seen = self.source.cast[self.id][cue.source_frame]
-        to_patch = translation(-box[0], -box[1]) @ cue.matrix
-        subject = lifted(self.source, backgrounds, seen, to_patch, size)
+        cue = self.cues[index]
         return Patches(
             cue.frame,
             ops.put(subject.image),
-            scene,
+            ops.put(scene),
             ops.put(subject.plate),
             ops.put(subject.rough),
             _slack(self.source.zoom * cue.scale),
@@ -114,18 +115,19 @@ class Insertion:
 
     def _cover(
         self, patches: Patches, box: Box, ids: list[int], backgrounds: Backgrounds, ops: Operations
-    ) -> Array | None:
-        """The alpha of the nearer movers."""
+    ) -> Matte | None:
+        """The nearer movers."""
         frame, cast = patches.frame, self.scene.cast
         to_patch, size = translation(-box[0], -box[1]), (box[2] - box[0], box[3] - box[1])
         sightings = [cast[id][frame] for id in ids if frame in cast[id]]
         if not sightings:
             return None
-        rough = sum(moved_mask(self.scene, seen, to_patch, size) for seen in sightings)
-        plate = ops.put(backgrounds.around(frame).plate(frame, box))
-        return key(
-            patches.scene, plate, ops.put(np.minimum(rough, 1)), _slack(self.scene.zoom)
-        ).alpha
+        plates = backgrounds.around(frame)
+        # The object would show through the smallest hole.
+        rough = sum(moved_mask(plates, seen, to_patch, size, least_hole=0) for seen in sightings)
+        plate = ops.put(plates.plate(frame, box))
+        rough = ops.put(np.minimum(rough, 1))
+        return key(patches.scene, plate, rough, _slack(self.scene.zoom))
 
     def _match(self, index: int) -> Match:
         old, new, usual = self._lights
@@ -156,5 +158,5 @@ def _slack(zoom: float) -> int:
 
 
 def _as_dtype(image: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    top = np.iinfo(dtype).max
-    return (image * np.float32(top / 255) + np.float32(0.5)).clip(0, top).astype(dtype)
+    depth, zoom = (cv2.CV_8U, 1) if dtype == np.uint8 else (cv2.CV_16U, 257)
+    return cv2.addWeighted(image, zoom, image, 0, 0, dtype=depth)  # rounds and clips in one pass

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from compositing.filters import square
-from compositing.geometry import transformed
+from compositing.geometry import pulled, transformed
 from compositing.harmonising import blur_of, grain_of, light_of
 from posture import media
 from posture.media.regions import read_region
@@ -22,6 +22,8 @@ from posture.source import FrameSource
 
 LIGHT_READINGS_A_SECOND = 5
 LIGHT_SMOOTHING_SECONDS = 0.3
+# What a moving camera sees changes each number of `light_of` by this much, in the same light.
+CHANGE_OF_VIEW = np.array([0.3, 0.3, 0.3, 30, 1])
 # Frames on each side of those that are cut out, which may show what lies behind a subject.
 PLATE_REACH = 60
 
@@ -104,23 +106,28 @@ class Footage:
 
     def lights(self, frames: np.ndarray) -> np.ndarray:
         """The (N, 5) steady `light_of` rising frames from one shot."""
-        readings: dict[int, np.ndarray] = {}
-        for index in np.unique(np.searchsorted(self._starts, frames, "right")):
-            readings |= self._survey(self._starts[index - 1]).lights
-        at, values = np.array([*readings]), np.array([*readings.values()])
+        stretches = np.unique(np.searchsorted(self._starts, frames, "right")) - 1
+        surveys = [self._survey(self._starts[index]) for index in stretches]
+        at = np.array([frame for survey in surveys for frame in survey.lights])
+        values = np.array([light for survey in surveys for light in survey.lights.values()])
         lights = steady(at, values, LIGHT_SMOOTHING_SECONDS * self.rate, frames)
-        return np.clip(lights, values.min(axis=0), values.max(axis=0))
+        lights = np.clip(lights, values.min(axis=0), values.max(axis=0))
+        if any(survey.steps for survey in surveys):
+            usual = np.median(lights, axis=0)
+            lights -= CHANGE_OF_VIEW * np.tanh((lights - usual) / CHANGE_OF_VIEW)
+        return lights
 
     def texture(self, frame: int) -> tuple[float, float]:
         """The deviations of the blur and of the grain, in pixels and in grey levels."""
-        shot = self.shot(frame)
-        first = max(min(frame, shot[-1] - 2), shot.start)
-        greys = [
-            cv2.cvtColor(as_float(self.source.frame(index)), cv2.COLOR_RGB2GRAY)
-            for index in range(first, min(first + 3, shot.stop))
-        ]
+        shot, grain = self.shot(frame), 0.0
+        frames = range(max(min(frame, shot[-1] - 2), shot.start), shot.stop)[:3]
+        greys = [cv2.cvtColor(as_float(self.source.frame(f)), cv2.COLOR_RGB2GRAY) for f in frames]
         # Two pairs, since some videos show a frame twice.
-        return blur_of(greys[0]), max(map(grain_of, greys, greys[1:]), default=0.0)
+        for later, grey, following in zip(frames[1:], greys, greys[1:]):
+            if (step := self._survey(later).steps.get(later)) is not None:
+                following = pulled(following, step, self.size, cv2.BORDER_REPLICATE)
+            grain = max(grain, grain_of(grey, following))
+        return blur_of(greys[0]), grain
 
     def survey_all(self) -> None:
         for stretch in self._stretches:
@@ -151,6 +158,10 @@ class Footage:
 
 class Plates(Cutouts):
     """The full-size background of a stretch of frames."""
+
+    @property
+    def frames(self) -> range:
+        return self._gap
 
     def plate(self, frame: int, box: Box) -> np.ndarray:
         return self._plate(frame, box)

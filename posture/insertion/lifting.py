@@ -1,14 +1,22 @@
 """A subject's pixels, background and mask, moved into a rectangle of the scene."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
-from compositing.geometry import corners, resizing, transformed, translation
-from posture.insertion.footage import Backgrounds, Footage
-from posture.scene.cutouts import as_float, box_around
+from compositing.geometry import corners, pulled, size_of, transformed, translation
+from compositing.mattes import over
+from compositing.mending import LEAST_HOLE, mended
+from compositing.segmentation import tidied
+from posture.insertion.footage import Backgrounds, Footage, Plates, steady
+from posture.scene.cutouts import Picture, as_float, box_around
 from posture.scene.tracks import Sighting
+
+BODY_OPACITY = 0.6
+# A sighting with less than this share of the area around its time may be behind the scenery.
+DWINDLED = 0.8
 
 
 @dataclass(frozen=True)
@@ -20,32 +28,92 @@ class Lifted:
     rough: np.ndarray
 
 
-def lifted(
-    footage: Footage,
-    backgrounds: Backgrounds,
-    seen: Sighting,
-    matrix: np.ndarray,
-    size: tuple[int, int],
-) -> Lifted:
-    """A sighting, in a patch of `size` to which `matrix` takes its frame's pixels."""
-    wanted = transformed(corners((-1, -1, *size)), np.linalg.inv(matrix))
-    x0, y0, x1, y1 = box_around(wanted, footage.size, margin=2)
-    box = min(x0, footage.size[0] - 1), min(y0, footage.size[1] - 1), max(x1, 1), max(y1, 1)
-    plates, from_box = backgrounds.around(seen.frame), matrix @ translation(*box[:2])
-    plate = plates.plate(seen.frame, box)
-    image = as_float(footage.crop(seen.frame, box))
-    return Lifted(
-        moved(image, from_box, size),
-        moved(plate, from_box, size),
-        moved_mask(footage, seen, matrix, size),
+class Lifter:
+    """Lifts one subject out of `frames`, which are asked for in rising order.
+
+    Where others or the scenery hide it, it is completed from its own postures.
+    """
+
+    def __init__(self, footage: Footage, id: int, frames: Iterable[int]) -> None:
+        self._footage, self._id = footage, id
+        self._subject = footage.cast[id]
+        self._backgrounds = Backgrounds(footage.cast, frames)
+        self._doubtful = _doubtful_frames(footage, id)
+        self._completed: tuple[Plates | None, dict[int, Picture]] = None, {}
+
+    def lift(self, frame: int, matrix: np.ndarray, size: tuple[int, int]) -> Lifted | None:
+        """In a patch of `size`, to which `matrix` takes the frame's pixels. None if it is lost."""
+        footage, plates = self._footage, self._backgrounds.around(frame)
+        wanted = transformed(corners((-1, -1, *size)), np.linalg.inv(matrix))
+        x0, y0, x1, y1 = box_around(wanted, footage.size, margin=2)
+        box = min(x0, footage.size[0] - 1), min(y0, footage.size[1] - 1), max(x1, 1), max(y1, 1)
+        plate, from_box = plates.plate(frame, box), matrix @ translation(*box[:2])
+        seen, picture = self._subject.get(frame), self._whole(plates, frame)
+        rough = moved_mask(plates, seen, matrix, size) if seen else np.zeros(size[::-1], np.float32)
+        if picture:
+            to_picture = picture.from_world @ np.linalg.inv(plates.from_world(frame))
+            layer = pulled(picture.image, to_picture @ translation(*box[:2]), size_of(plate))
+            image = over(layer, plate)
+            # The layer holds the shadow too, as half-transparent black.
+            body = mended(tidied((layer[..., 3] > BODY_OPACITY).view(np.uint8)), image, plate)
+            rough = np.maximum(
+                rough, moved(body.astype(np.float32), from_box, size, cv2.INTER_LINEAR)
+            )
+        elif seen:
+            image = as_float(footage.crop(frame, box))
+        else:
+            return None
+        return Lifted(moved(image, from_box, size), moved(plate, from_box, size), rough)
+
+    def _whole(self, plates: Plates, frame: int) -> Picture | None:
+        if frame not in self._doubtful:
+            return None
+        if self._completed[0] is not plates:
+            from posture.repair.completion import whole_pictures  # slow to load, and seldom needed
+
+            tracks = [track for track in plates.scene.tracks if track.id == self._id]
+            frames = range(frame, plates.frames.stop)
+            self._completed = plates, whole_pictures(plates, tracks[0], frames) if tracks else {}
+        return self._completed[1].get(frame)
+
+
+def _doubtful_frames(footage: Footage, id: int) -> set[int]:
+    """Those in which the subject may be hidden: it is unseen, behind someone, or dwindles."""
+    subject = footage.cast[id]
+    frames, table = np.array(list(subject)), subject.table()
+    areas, clear = table[:, 4], table[:, 7] == 0
+    clear[~clear] = [not _is_behind(footage, id, frame) for frame in frames[~clear].tolist()]
+    inside = ((table[:, :2] > 1) & (table[:, 2:4] < np.subtract(footage.cast.size, 1))).all(axis=1)
+    usual = steady(frames, areas[:, None], footage.rate, frames)[:, 0]
+    whole = clear & ~(inside & (areas < DWINDLED * usual))
+    # Whoever is unseen after touching the picture's edge has left, and is not hidden.
+    away = np.interp(subject.span, frames, inside) == 0
+    unseen = ~np.isin(subject.span, frames)
+    return set(frames[~whole].tolist()) | set(np.array(subject.span)[unseen & ~away].tolist())
+
+
+def _is_behind(footage: Footage, id: int, frame: int) -> bool:
+    """Whether someone else stands nearer and reaches into the subject's box."""
+    boxes = {other: np.array(seen.box) for other, seen in footage.cast.at(frame).items()}
+    own = boxes.pop(id)
+    return any(
+        box[3] > own[3] - 2 and (box[:2] <= own[2:]).all() and (box[2:] >= own[:2]).all()
+        for box in boxes.values()
     )
 
 
 def moved_mask(
-    footage: Footage, seen: Sighting, matrix: np.ndarray, size: tuple[int, int]
+    plates: Plates,
+    seen: Sighting,
+    matrix: np.ndarray,
+    size: tuple[int, int],
+    least_hole: float = LEAST_HOLE,
 ) -> np.ndarray:
-    mask = cv2.copyMakeBorder(seen.mask, 2, 2, 2, 2, cv2.BORDER_CONSTANT).astype(np.float32)
-    to_frame = resizing(footage.cast.size, footage.size) @ translation(seen.x - 2, seen.y - 2)
+    """A sighting's float32 mask, in a patch to which `matrix` takes its frame's pixels."""
+    window = plates.scene.window
+    image, plate = (i[seen.frame][seen.region] for i in (window.thumbnails, plates.scene.plates))
+    mask = np.pad(mended(seen.mask, image, plate, least_hole), 2).astype(np.float32)
+    to_frame = window.to_full @ translation(seen.x - 2, seen.y - 2)
     return moved(mask, matrix @ to_frame, size, cv2.INTER_LINEAR)
 
 

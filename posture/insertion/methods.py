@@ -67,7 +67,7 @@ class Method:
 
     def margin(self, width: float, height: float) -> tuple[float, float]:
         """Pixels that the patches need beside, and above and below, an object of this size."""
-        return 0.05 * height, 0.05 * height
+        return 0.0, 0.0
 
     def __call__(self, patches: Patches) -> Array:
         """Float32 (H, W, 3) from 0 to 255, on the patches' device. It is clipped afterwards."""

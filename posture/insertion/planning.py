@@ -1,8 +1,11 @@
 """From two videos and a placement to an insertion."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from functools import cached_property
 
+import numpy as np
+
+from compositing.geometry import transformed
 from posture.errors import InputError
 from posture.insertion.course import Course, course_of
 from posture.insertion.drawing import Insertion
@@ -38,28 +41,36 @@ class Planner:
         return place(self.course, self.source, self.scene, placement, ground)
 
     def insertion(self, placement: Placement) -> Insertion:
-        cues, subject = self.cues(placement), self.source.cast[self.id]
-        inside = [cue for cue in cues if cue.shows(self.scene.size)]
-        if not inside:
+        cues, size = self.cues(placement), self.scene.size
+        shown = [cue for cue in cues if cue.shows(size) and not self._shows_edge(cue)]
+        if not shown:
             raise InputError(
-                "the object never enters the {}x{} scene; choose another --at".format(
-                    *self.scene.size
-                )
+                "the object never shows in the {}x{} scene; choose another --at".format(*size)
             )
-        shown = [cue for cue in inside if cue.source_frame in subject]
-        notes = self._notes(placement, cues)
-        return Insertion(self.source, self.id, self.scene, self.movers, shown, tuple(notes))
+        notes = tuple(self._notes(placement, shown[-1]))
+        return Insertion(self.source, self.id, self.scene, self.movers, shown, notes)
 
-    def _notes(self, placement: Placement, cues: Sequence[Cue]) -> list[str]:
-        notes = []
+    def _shows_edge(self, cue: Cue) -> bool:
+        """Whether the source's own edge would slice the object in the middle of the scene."""
+        index = cue.source_frame - self.course.frames.start
+        if not self.course.sliced[index]:
+            return False
+        x0, y0, x1, y1 = self.course.boxes[index]
+        x, y = (x0 + x1) / 2, (y0 + y1) / 2
+        cuts = np.array([[x0, y], [x, y0], [x1, y], [x, y1]])[self.course.cut[index]]
+        places, rim = transformed(cuts, cue.matrix), 1 + 2 * cue.scale * self.source.zoom
+        return bool(
+            ((places > rim) & (places < np.subtract(self.scene.size, rim))).all(axis=1).any()
+        )
+
+    def _notes(self, placement: Placement, last: Cue) -> Iterator[str]:
         if placement.at is not None and not placement.height and not self.ground(placement.start):
-            notes.append(
+            yield (
                 "nobody walks in the scene to learn heights from, so the object keeps its size "
                 "relative to the frame; --height sets another"
             )
-        last = cues[-1]
-        if last.frame + 1 < len(self.scene.source) and last.shows(self.scene.size):
+        inside = (last.box[:2] > 0).all() and (last.box[2:] < self.scene.size).all()
+        if inside and last.frame + 1 < len(self.scene.source):
             at_cut = last.frame == self.scene.shot(last.frame)[-1]
-            cause = "the scene has a cut" if at_cut else "its track in the source ends"
-            notes.append(f"the object is last seen in frame {last.frame}, where {cause}")
-        return notes
+            cause = "the scene has a cut" if at_cut else "the source shows no more of it"
+            yield f"the object vanishes after frame {last.frame}, since {cause}"
