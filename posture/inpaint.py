@@ -13,9 +13,16 @@ from typing import TYPE_CHECKING
 from posture import cli
 from posture.repair.methods import METHODS
 from posture.report import VISIBLE_BELOW, Frames, Gap, Observer, Report
+from posture.track import add_cast_options
 
 if TYPE_CHECKING:
     import numpy as np
+
+    from posture.scene.bodies import Segmenter
+    from posture.scene.casting import Boxes
+
+    Name = str | os.PathLike[str]
+    Masks = np.ndarray | Sequence[np.ndarray] | Name
 
 
 __all__ = ["Gap", "Observer", "Report", "inpaint_frames", "inpaint_video", "main", "restore_frames"]
@@ -25,28 +32,45 @@ def inpaint_frames(
     frames: np.ndarray | Sequence[np.ndarray],
     missing: Frames | None = (),
     *,
+    masks: Masks | None = None,
+    remove: int | Sequence[int] | Masks | None = None,
+    boxes: Boxes | Name | None = None,
+    segmenter: str | Segmenter = "motion",
+    model: Name | None = None,
     method: str = "auto",
     donors: Frames | None = None,
     rate: float = 30.0,
 ) -> np.ndarray:
-    """A copy of `frames` in which exactly the `missing` ones are restored.
+    """A copy of `frames` in which exactly the `missing` ones, and any masked pixels, are restored.
 
     Parameters
     ----------
     frames : (T, H, W, 3) RGB, uint8 or uint16. The missing ones may hold anything.
     missing : a range, a list of numbers and ranges, a bool mask of length T, or text such as
         ``"20-30,45"``. None searches for damage.
+    masks : a bool (T, H, W) array of the pixels to restore, or (H, W) for all frames, or a file or
+        folder of masks. Those pixels may hold anything, and no others change.
+    remove : the subjects to take out with their shadows: ids from `posture.track`, or masks.
+    boxes, segmenter, model : as for `posture.track.track_frames`, whose ids `remove` then takes.
     method : "auto", "ling" or "flow".
     donors : the range of frames to borrow postures from; by default those near each gap.
     rate : frames a second.
     """
-    return restore_frames(frames, missing, method=method, donors=donors, rate=rate)[0]
+    return restore_frames(
+        frames, missing, masks=masks, remove=remove, boxes=boxes, segmenter=segmenter, model=model,
+        method=method, donors=donors, rate=rate,
+    )[0]  # fmt: skip
 
 
 def restore_frames(
     frames: np.ndarray | Sequence[np.ndarray],
     missing: Frames | None = (),
     *,
+    masks: Masks | None = None,
+    remove: int | Sequence[int] | Masks | None = None,
+    boxes: Boxes | Name | None = None,
+    segmenter: str | Segmenter = "motion",
+    model: Name | None = None,
     method: str = "auto",
     donors: Frames | None = None,
     rate: float = 30.0,
@@ -55,19 +79,23 @@ def restore_frames(
     import numpy as np
 
     from posture.repair.plan import Plan, check_method, checked_frames
+    from posture.repair.unwanted import retouching
     from posture.source import ArraySource
     from posture.timeline import Timeline
 
     check_method(method)
     frames = checked_frames(frames, rate)
     timeline = Timeline(np.arange(len(frames)), 1, 1 / rate)
-    plan = Plan(ArraySource(frames, rate), timeline, Observer())
-    gaps = plan.choose(missing)
+    source, observer = ArraySource(frames, rate), Observer()
+    plan = Plan(source, timeline, observer)
+    retouched = retouching(
+        source, masks, remove, method, observer, boxes=boxes, segmenter=segmenter, model=model
+    )
+    plan.choose(() if missing is None and retouched else missing, retouched)
     plan.borrow_from(donors)
-    result = frames.copy()
-    for gap in gaps:
-        for index, image in zip(gap, plan.draw(gap, method), strict=True):
-            result[index] = image
+    result, changed = frames.copy(), np.flatnonzero(plan.changed).tolist()
+    for index, image in zip(changed, plan.frames(changed, method), strict=True):
+        result[index] = image
     return result, plan.report()
 
 
@@ -77,6 +105,11 @@ def inpaint_video(
     missing: Frames | None = None,
     *,
     add: str | Mapping[int, int] | None = None,
+    masks: Masks | None = None,
+    remove: int | Sequence[int] | Masks | None = None,
+    boxes: Boxes | Name | None = None,
+    segmenter: str | Segmenter = "motion",
+    model: Name | None = None,
     method: str = "auto",
     donors: Frames | None = None,
     lossless: bool = False,
@@ -92,33 +125,40 @@ def inpaint_video(
     ----------
     output : a video file, or a folder if it ends in ``/``. By default the result goes beside the
         input, and is written only if there is something to repair.
-    missing, method, donors : as for `inpaint_frames`. Without `missing` and `add`, the damage is
-        searched for.
+    missing, masks, remove, boxes, segmenter, model, method, donors : as for `inpaint_frames`.
+        Without `missing`, `masks`, `remove` and `add`, the damage is searched for.
     add : ``{20: 11}`` or ``"20:11"`` inserts 11 frames before frame 20.
-    lossless : keep every untouched frame exact, whatever that costs in size.
+    lossless : keep every untouched pixel exact, whatever that costs in size.
     only_repaired : write just the new frames, to a folder.
     dry_run : report what would be repaired, and write nothing.
     rate : the frames a second of a folder.
     """
     from posture import media
     from posture.repair.plan import Plan, check_method
+    from posture.repair.unwanted import retouching
 
     check_method(method)
     observer = observer or Observer()
     source = media.existing(path)
     destination = media.Destination.choose(source, output, only_new=only_repaired)
     if not dry_run:
+        for given in (masks, remove):
+            if isinstance(given, str | os.PathLike) and os.path.exists(os.path.expanduser(given)):
+                destination.check(media.existing(given), overwrite=overwrite)
         destination.check(source, overwrite=overwrite)
     clip = media.open_clip(source, rate=rate)
     try:
         plan = Plan.for_clip(clip, add, observer)
-        gaps = plan.choose(() if missing is None and add else missing)
+        retouched = retouching(
+            clip, masks, remove, method, observer, boxes=boxes, segmenter=segmenter, model=model
+        )
+        gaps = plan.choose(() if missing is None and (add or retouched) else missing, retouched)
         plan.borrow_from(donors)
-        if dry_run or not (gaps or (output is not None and not only_repaired)):
+        if dry_run or not (plan.changed.any() or (output is not None and not only_repaired)):
             return plan.report()
-        if gaps:
+        if gaps and not retouched:
             plan.surroundings(gaps[0])
-        edit = plan.edit(clip, partial(plan.draw, method=method))
+        edit = plan.edit(clip, method)
         advance = partial(observer.progress, "Writing", total=len(edit.kept))
         notes = media.write_edit(
             edit, destination, lossless=lossless, only_new=only_repaired, advance=advance
@@ -139,7 +179,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = cli.Parser(
         "inpaint",
         "Restore lost frames from the subject's own postures. Frames count from 0, and a range "
-        "includes both ends. Without --missing or --add, the damage is searched for.",
+        "includes both ends. Unless something is named, the damage is searched for.",
     )
     option = parser.add_argument
     option("video", help="a video file, or a folder of numbered images")
@@ -161,11 +201,16 @@ def _parser() -> argparse.ArgumentParser:
         metavar="FRAME:COUNT",
         help="insert frames that were cut out: 20:11 puts 11 before frame 20",
     )
+    option("--mask", metavar="MASKS", help="restore only these pixels: an image, folder or video")
+    option(
+        "--remove", metavar="ID|MASKS", help="take out subjects: ids such as 2,5, or their masks"
+    )
+    add_cast_options(parser)
     option("--method", choices=METHODS, default="auto", help="(default: auto)")
     option("--donors", metavar="RANGE", help="borrow postures from these frames only")
     option("--dry-run", action="store_true", help="list what would be repaired, and stop")
     option("--json", metavar="FILE", help="write the gaps, methods and confidences to FILE")
-    option("--lossless", action="store_true", help="keep every untouched frame exact")
+    option("--lossless", action="store_true", help="keep every untouched pixel exact")
     option("--only-repaired", action="store_true", help="write just the new frames, to a folder")
     option("--overwrite", action="store_true", help="allow an existing output to be replaced")
     option("--rate", type=float, help="frames a second of a folder of images (default: 25)")
@@ -190,6 +235,11 @@ def _command(argv: Sequence[str] | None) -> None:
             options.output,
             missing,
             add=",".join(options.add) if options.add else None,
+            masks=options.mask,
+            remove=options.remove,
+            boxes=options.boxes,
+            segmenter=options.segmenter,
+            model=options.model,
             method=options.method,
             donors=options.donors,
             lossless=options.lossless,
@@ -217,10 +267,11 @@ class _Console(Observer):
             self._warm_up.wait()
 
     def repaired(self, gap: Gap) -> None:
-        self.bar.print(f"{_labelled(gap)}: {gap.method}, confidence {gap.confidence:.2f}")
+        trust = "" if gap.confidence is None else f", confidence {gap.confidence:.2f}"
+        self.bar.print(f"{_labelled(gap)}: {gap.method}{trust}")
         for note in gap.notes:
             self.bar.print(f"  {note}")
-        if (gap.confidence or 0) < VISIBLE_BELOW:
+        if gap.confidence is not None and gap.confidence < VISIBLE_BELOW:
             self.bar.print("  This repair will show; look at it before you use it.")
 
     def progress(self, stage: str, done: int, total: int) -> None:

@@ -148,15 +148,21 @@ def _spare_inputs(folder: Path, inputs: Sequence[object]) -> None:
             raise InputError(f"{old} is not from `posture track`; name another folder")
 
 
+def add_cast_options(parser: argparse.ArgumentParser) -> None:
+    """The options that decide who has which id and outline."""
+    option = parser.add_argument
+    option("--boxes", metavar="FILE", help="take the subjects from MOT text or CVAT video XML")
+    option("--segmenter", choices=SEGMENTERS, default="motion", help="(default: motion)")
+    option("--model", metavar="NAME", help="the SAM 2 weights: a name on the hub, or a folder")
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = cli.Parser("track", "Find the movers of a video, with their ids, boxes and masks.")
     option = parser.add_argument
     option("video", help="a video file, or a folder of numbered images")
     option("-o", "--output", metavar="FOLDER", help="(default: VIDEO.tracks, beside the video)")
-    option("--boxes", metavar="FILE", help="outline these boxes: MOT text or CVAT video XML")
     option("--cutouts", action="store_true", help="also write each subject as RGBA pictures")
-    option("--segmenter", choices=SEGMENTERS, default="motion", help="(default: motion)")
-    option("--model", metavar="NAME", help="the SAM 2 weights: a name on the hub, or a folder")
+    add_cast_options(parser)
     option("--overwrite", action="store_true", help="allow earlier results to be replaced")
     option("--rate", type=float, help="frames a second of a folder of images (default: 25)")
     return parser

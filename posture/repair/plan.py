@@ -27,6 +27,7 @@ from posture.timeline import Timeline, find_holes
 if TYPE_CHECKING:
     from posture.media import Clip, Edit
     from posture.repair.gap import Repair
+    from posture.repair.retouch import Retouched
 
 _MOST_DONORS = 2000
 
@@ -86,6 +87,9 @@ class Plan:
         self._donors: np.ndarray | None = None
         self._whole: Survey | None = None
         self._latest: tuple[range, _Surroundings] | None = None
+        self._retouched: Retouched | None = None
+        self._named = self.chosen.copy()  # missing altogether, whatever a mask leaves of them
+        self._touched = np.zeros_like(self.chosen)
 
     @classmethod
     def for_clip(
@@ -101,8 +105,11 @@ class Plan:
         plan._pending = list(clip.notes)
         return plan
 
-    def choose(self, missing: Frames | None) -> list[range]:
-        """Take the frames named, or with None those that are surely damaged. Returns the gaps."""
+    def choose(self, missing: Frames | None, retouched: "Retouched | None" = None) -> list[range]:
+        """Take the frames named, or with None those that are surely damaged. Returns the gaps.
+
+        With a `retouched` source, its frames stand for the good ones, also as donors.
+        """
         timeline = self.timeline
         if missing is None:
             self._whole = self._search()
@@ -112,6 +119,12 @@ class Plan:
             stretches = [timeline.locate(span) for span in self.spans(missing)]
         for slots in stretches:
             self.chosen[slots.start : slots.stop] = True
+        if retouched is not None:
+            self._named = self.chosen.copy()
+            self.chosen[timeline.slots[retouched.covered]] = True
+            retouched.lost = self.chosen[timeline.slots]
+            self._touched[timeline.slots[retouched.touched & ~retouched.lost]] = True
+            self._retouched, self._source = retouched, _Remembering(retouched)
         if self.chosen[timeline.slots].all():
             raise InputError("every frame is missing, so there is nothing to restore them from")
         gaps = runs(self.chosen)
@@ -129,26 +142,72 @@ class Plan:
         timeline, gaps = self.timeline, runs(self.chosen)
         doubtful = [damage for damage in self.damage if not damage.sure]
         return Report(
-            gaps=tuple(self.done.get(gap) or self.describe(gap) for gap in gaps),
+            gaps=tuple(
+                self.done.get(gap) or self.describe(gap)
+                for gap in sorted(gaps + runs(self._touched), key=lambda gap: gap.start)
+            ),
             doubtful=tuple(self.describe(damage.slots, damage.kind) for damage in doubtful),
             missing=",".join(map(timeline.spelling, runs(self.chosen & ~timeline.added))),
             uncertain=",".join(timeline.spelling(damage.slots) for damage in doubtful),
             notes=tuple(self._notes),
         )
 
-    def edit(self, clip: "Clip", draw: Callable[[range], Iterator[np.ndarray]]) -> "Edit":
+    @property
+    def changed(self) -> np.ndarray:
+        """The mask of the slots that get new pixels."""
+        return self.chosen | self._touched
+
+    def edit(self, clip: "Clip", method: str) -> "Edit":
         """The output: every frame that is shown, and the absent ones that were chosen."""
         from posture.media import Edit, Patch
+        from posture.media.retouch import RetouchedEdit
 
         timeline = self.timeline
-        present = self.chosen | (timeline.frames >= 0)
-        numbers = np.cumsum(present) - 1
+        slots = np.flatnonzero(self.chosen | (timeline.frames >= 0))
         patches = [
-            Patch(range(numbers[gap[0]], numbers[gap[-1]] + 1), partial(draw, gap))
-            for gap in runs(self.chosen)
+            Patch(run, partial(self.frames, slots[run.start : run.stop].tolist(), method))
+            for run in runs(self.changed[slots])
         ]
-        kept = np.where(self.chosen, -1, timeline.frames)[present]
-        return Edit(clip, kept, timeline.times[present], patches, timeline.pauses)
+        kept = np.where(self.changed, -1, timeline.frames)[slots]
+        parts = clip, kept, timeline.times[slots], patches, timeline.pauses
+        if self._retouched is None:
+            return Edit(*parts)
+        originals = np.minimum(np.searchsorted(timeline.slots, slots), len(clip) - 1)
+        return RetouchedEdit(*parts, originals=originals, redrawn=lambda i: self._redrawn(slots[i]))
+
+    def frames(self, slots: Iterable[int], method: str) -> Iterator[np.ndarray]:
+        """The new frames of rising changed slots, which cut no gap."""
+        gaps = {gap.start: gap for gap in runs(self.chosen)}
+        touched = {run[-1]: run for run in runs(self._touched)}
+        for slot in slots:
+            if slot in gaps:
+                for place, image in zip(gaps[slot], self.draw(gaps[slot], method), strict=True):
+                    if (mask := self._redrawn(place)) is not None:
+                        image = np.where(mask[..., None], image, self._filmed(place))
+                    yield image
+            elif self._touched[slot]:
+                image = self._filmed(slot)
+                if slot in touched and touched[slot] not in self.done:
+                    self._finish(touched[slot])
+                yield image
+
+    def _filmed(self, slot: int) -> np.ndarray:
+        frame = int(self.timeline.frames[slot])
+        if self._clip is not None:
+            self._clip.focus = frame
+        return self._source.frame(frame)
+
+    def _redrawn(self, slot: int) -> np.ndarray | None:
+        """The mask of a changed slot's new pixels, or None if all are new."""
+        if self._retouched is None or self._named[slot]:
+            return None
+        return self._retouched.redrawn(int(self.timeline.frames[slot]))
+
+    def _finish(self, run: range) -> None:
+        assert self._retouched is not None
+        method, notes = self._retouched.summary(self.timeline.frames_in(run))
+        self.done[run] = replace(self.describe(run), method=method, notes=notes)
+        self._observer.repaired(self.done[run])
 
     def spans(self, frames: Frames) -> list[Span]:
         """Text, a range, a mask over the frames, or a list of numbers and ranges."""
@@ -190,9 +249,13 @@ class Plan:
         if not (mask & ~self.chosen)[self.timeline.slots].any():
             raise InputError(f"the donors {spans[0]} are all missing themselves; name good frames")
         self._donors = mask
+        if self._retouched is not None:
+            self._retouched.donors = self.timeline.frames_in(slots)
 
     def describe(self, slots: range, kind: str | None = None) -> Gap:
         timeline = self.timeline
+        if kind is None and self._retouched is not None and not self._named[slots].any():
+            kind = self._retouched.kind
         if kind is None:
             found = (d.kind for d in self.damage if d.sure and d.slots.start in slots)
             lacking = not timeline.frames_in(slots)

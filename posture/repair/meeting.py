@@ -1,0 +1,171 @@
+"""Making a donor meet the visible part of a half-hidden subject."""
+
+from collections.abc import Callable
+from functools import cache, lru_cache
+
+import cv2
+import numpy as np
+from scipy.ndimage import distance_transform_edt
+
+from compositing.filters import blurred, spread, square, weighted
+from compositing.geometry import size_of, warped
+from posture.repair.drawing import Drawing, morph, moved, sketch
+from posture.repair.flow import dense_flow
+from posture.repair.stage import Stage
+
+# A time's filmed layer on the stage, and the 0..1 map of where that is the truth; or None.
+Glimpsed = Callable[[int], tuple[np.ndarray, np.ndarray] | None]
+
+# The visible part bends the donor as far as this into the hidden part, in body heights.
+BEND_REACH, BENDS = 0.2, 1
+# How much of the lead that the visible part shows is given to the hidden part, and the most frames.
+LEAD_SAY, MOST_LEAD = 0.8, 3
+PRIOR = 0.3
+DAMP = 6.0
+TOL = 40.0
+EDGE = 150
+NEAR = 0.15
+
+
+def meeting(
+    stage: Stage, draw: Callable[[int], Drawing], glimpsed: Glimpsed, times: range
+) -> Callable[[int], Drawing]:
+    """`draw` for `times`, brought into step with what shows, and then bent onto it.
+
+    The visible part is a clock. Where it is ahead of the donors, so are the hidden legs, while a
+    planted foot stays where it is.
+    """
+    glimpsed = lru_cache(8)(glimpsed)
+    ends = {time: stage.filmed(time) for time in (0, stage.last)}
+    first = times[0] - bool(times[0] == 1 and ends[0])
+    last = times[-1] + bool(times[-1] == stage.last - 1 and ends[stage.last])
+
+    @lru_cache(12)
+    def drawn(time: int) -> Drawing:
+        return ends.get(time) or draw(time)
+
+    sketched = lru_cache(8)(lambda time: sketch(drawn(time)))
+
+    def travel(time: int, to: float) -> np.ndarray:
+        """How far the stage moves, in its own pixels."""
+        place = [np.interp(to, np.arange(stage.last + 1), axis) for axis in stage.centres.T]
+        return ((place - stage.centres[time]) / stage.to_world(time)[0, 0]).astype(np.float32)
+
+    @cache
+    def measured(time: int) -> tuple[float, float]:
+        """By how many frames the glimpse is ahead of the drawing, and how surely."""
+        if time not in times or first == last or not (glimpse := glimpsed(time)):
+            return 0.0, float(time in (first, last) and time not in times)
+        donor = sketched(time)
+        misfit, body = _misfit(donor, *glimpse)
+        lost = ((glimpse[1] < 0.5) & (donor[..., 3] > 0.7)).view(np.uint8)
+        body *= np.exp(
+            -np.minimum(
+                cv2.distanceTransform(1 - lost, cv2.DIST_L2, 3)
+                * np.float32(stage.grid[0, 0] / NEAR),
+                20,
+            )
+            / 2
+        )
+        others = [other for other in (time - 1, time + 1) if first <= other <= last]
+        steps = [(dense_flow(donor, sketched(o)) + travel(time, o)) * (o - time) for o in others]
+        motion = np.mean(steps, axis=0)
+        along, off = (_across_edges(flow, donor) * body[..., None] for flow in (motion, misfit))
+        speed, error = float((along**2).sum()), float((off**2).sum())
+        lead = -float((along * off).sum()) / (speed + 1e-6)
+        unexplained = error - lead**2 * speed
+        return lead, speed / (speed + PRIOR * unexplained + 1e-6)
+
+    def aligned(time: int) -> Drawing:
+        drawing = drawn(time)
+        if LEAD_SAY:
+            leads, trusts = np.array([measured(time + step) for step in (-1, 0, 1)]).T
+            lead = LEAD_SAY * (leads * trusts) @ (0.25, 0.5, 0.25)
+            moment = np.clip(time + np.clip(lead, -MOST_LEAD, MOST_LEAD), first, last)
+            whole, part = int(moment), moment % 1
+            drawing = drawn(round(moment))
+            if 0.08 < part < 0.92:
+                drawing = morph((drawn(whole), drawn(whole + 1)), (1 - part, part))
+            drawing = moved(drawing, np.zeros_like(drawing[0].flow) - travel(time, moment))
+        glimpse = glimpsed(time)
+        return _bent(drawing, *glimpse, BEND_REACH / stage.grid[0, 0]) if glimpse else drawing
+
+    return aligned
+
+
+def _misfit(
+    donor: np.ndarray, filmed: np.ndarray, shows: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The flow from what was filmed to the donor, and the part of the body on which that holds."""
+    hidden = (shows < 0.5).view(np.uint8)
+    if hidden.all():
+        return np.zeros((*shows.shape, 2), np.float32), np.zeros_like(shows)
+    # Both go on into the hidden part as they end at its edge, so that this holds no flow back.
+    nearest = tuple(distance_transform_edt(hidden, return_distances=False, return_indices=True))
+    real = filmed[nearest]
+    edges = blurred(np.sum([(slope**2).sum(axis=2) for slope in _slopes(real)], axis=0), 1.0)
+    body = shows * (edges / (edges + np.float32(EDGE**2))) ** 2
+    return dense_flow(real, donor[nearest]), body
+
+
+def _across_edges(flow: np.ndarray, layer: np.ndarray) -> np.ndarray:
+    """The change in each channel that a flow makes. Along an edge, flow is only a guess."""
+    across, down = map(weighted, _slopes(layer), cv2.split(flow))
+    return across + down
+
+
+def _slopes(layer: np.ndarray) -> list[np.ndarray]:
+    soft = blurred(layer * np.array([1, 1, 1, 100], np.float32), 1.0)
+    return [cv2.Sobel(soft, -1, axis, 1 - axis) for axis in (1, 0)]
+
+
+def _bent(drawing: Drawing, filmed: np.ndarray, shows: np.ndarray, reach: float) -> Drawing:
+    """The drawing warped onto what was filmed, the warp dying away in the hidden part."""
+    distance = cv2.distanceTransform((shows < 0.5).view(np.uint8), cv2.DIST_L2, 3)
+    fading = np.exp(-np.minimum(distance / np.float32(reach), 20))
+    for _ in range(BENDS):
+        flow, body = _misfit(sketch(drawing), filmed, shows)
+        if body.sum() < 20:
+            break
+        drawing = moved(drawing, weighted(blurred(spread(flow, body), 1.5), fading))
+    return drawing
+
+
+def seam_flow(real: np.ndarray, guess: np.ndarray, shows: np.ndarray, reach: float) -> np.ndarray:
+    """The small flow that takes `guess` to `real` where that `shows`, and dies away over `reach`.
+
+    Lucas and Kanade's method, with hidden pixels given no say. Where no edge tells, it is zero.
+    """
+    levels = [(real, guess, shows)]
+    for _ in range(max(1, round(np.log2(reach / 4)))):
+        levels.append(
+            (
+                *map(cv2.pyrDown, levels[-1][:2]),
+                cv2.erode(cv2.pyrDown(levels[-1][2]), square(0)) ** 4,
+            )
+        )
+    flow = np.zeros((1, 1, 2), np.float32)
+    for depth, (real, guess, shows) in reversed(list(enumerate(levels))):
+        flow = 2 * cv2.resize(flow, size_of(shows))
+        if shows.size > 120_000:
+            continue
+        real = guess + weighted(real - guess, np.minimum(4 * shows, 1))
+        for _ in range(2):
+            moved_ = warped(guess, flow)
+            error = real - moved_
+            x, y = (cv2.Sobel(moved_, -1, axis, 1 - axis, scale=1 / 8) for axis in (1, 0))
+            say = shows / np.sqrt(1 + _summed(error * error) / np.float32(TOL**2))
+            xx, xy, yy, xe, ye = (
+                blurred(_summed(a * b) * say, min(reach / 2**depth, 6.0))
+                for a, b in ((x, x), (x, y), (y, y), (x, error), (y, error))
+            )
+            damping = np.float32(DAMP) + np.float32(0.05) * (xx + yy)
+            xx, yy = xx + damping, yy + damping
+            flow += weighted(
+                cv2.merge([yy * xe - xy * ye, xx * ye - xy * xe]), 1 / (xx * yy - xy * xy)
+            ).clip(-1.5, 1.5)
+    return flow
+
+
+def _summed(image: np.ndarray) -> np.ndarray:
+    return cv2.transform(image, np.full((1, 3), 1 / 3))
