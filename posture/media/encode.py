@@ -35,6 +35,7 @@ _ENCODERS = {
 _H264_PROFILES = {"Baseline": "baseline", "Constrained Baseline": "baseline", "Main": "main"}
 _PRORES_TAGS = ("apco", "apcs", "apcn", "apch", "ap4h", "ap4x")  # in the order of the profiles
 _MOST_THREADS = 6  # each holds frames of its own
+_RICH_BITS = 0.5  # a pixel; such a source holds detail that only the finest quantiser keeps
 _TOP_FIELD_FIRST = (2, 4)
 
 
@@ -212,7 +213,7 @@ def _options(name: str, clip: Clip | None, *, lossless: bool) -> dict[str, str]:
         rate_options = {"lossless": "1"} if lossless else {"crf": quality, "b": "0"}
         return {"deadline": "realtime", "cpu-used": "6", "row-mt": "1", **rate_options}
     if name in _QUANTISED_CODECS or name == "msmpeg4":
-        finest = "1" if name == "mjpeg" else "2"
+        finest = "1" if name == "mjpeg" or (video and _bits_per_pixel(video) > _RICH_BITS) else "2"
         return {"qmin": finest, "qmax": finest, "strict": "unofficial"}
     if name == "ffv1":
         return {"level": "3"}
@@ -225,12 +226,15 @@ def _options(name: str, clip: Clip | None, *, lossless: bool) -> dict[str, str]:
     return {}
 
 
+def _bits_per_pixel(video: VideoFile) -> float:
+    return float(8 * video.index.sizes.mean() / (video.model.width * video.model.height))
+
+
 def _rate_factor(clip: Clip | None) -> float:
     """Finer than the source was coded with, judged by the bits that it spends on a pixel."""
     if not isinstance(clip, VideoFile):
         return 14.0
-    bits = 8 * clip.index.sizes.mean() / (clip.model.width * clip.model.height)
-    factor = min(18.0, 18 - 2 * math.log2(bits / 0.05))
+    factor = min(18.0, 18 - 2 * math.log2(_bits_per_pixel(clip) / 0.05))
     # x264 and x265 are coarser at high frame rates, and HEVC's bits go further.
     return max(6.0, factor - 2.4 * max(0, math.log2(clip.rate / 30)) - 2 * (clip.codec == "hevc"))
 
