@@ -193,8 +193,10 @@ def _seeded(*key: int) -> np.random.Generator:
 def _descend(losses: Losses, optimisers: dict[str, torch.optim.Optimizer]) -> bool:
     """Update every part at once, unless a gradient is not finite."""
     gradients = []
+    trained: dict[Tensor, list[Tensor]] = defaultdict(list)
     for name, loss in losses.minimised.items():
-        parameters = optimisers[name].param_groups[0]["params"]
+        trained[loss] += optimisers[name].param_groups[0]["params"]
+    for loss, parameters in trained.items():
         found = torch.autograd.grad(loss, parameters, retain_graph=True, materialize_grads=True)
         for parameter, gradient in zip(parameters, found):
             parameter.grad = gradient.contiguous()
@@ -207,7 +209,7 @@ def _descend(losses: Losses, optimisers: dict[str, torch.optim.Optimizer]) -> bo
         return False
     for name in losses.minimised:
         for group in optimisers[name].param_groups:
-            group["lr"] = group["full_lr"] * losses.pace
+            group["lr"] = group["full_lr"] * float(losses.pace)  # NumPy numbers would not load
         optimisers[name].step()
     return True
 

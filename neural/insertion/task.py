@@ -1,6 +1,7 @@
 """Training the insertion generator, on the paper's objective or on one of its baselines."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -24,6 +25,7 @@ from neural.training import Losses, Task, easing
 
 # A matte pays this for each pixel that it covers, so it opens only where that saves more error.
 MATTE_PRICE = 0.14
+CORRECTION_PRICE = 0.03  # only the discriminators ask for a correction
 JUDGE_RATE = 2e-4
 SAMPLES = 16
 
@@ -88,6 +90,9 @@ class InsertionTask(Task):
         inputs.append((a.objects, b.places))
         renderings = list(self.generators[0](*map(torch.cat, zip(*inputs))).split(3))
         # A matte restores u_B by laying it over its own place, as that looks with nobody there.
+        # It gets no correction for that, with which a ghost would do as well as a solid.
+        if self.settings.form == "matte":
+            renderings[:2] = (replace(one, layer=b.objects) for one in renderings[:2])
         behind, targets = (b.empties, b.empties, b.places), (b.objects, b.objects, a.objects)
         *fakes, real = (
             Pair(blend(*given), rendering.embedding, rendering.over(ground), target)
@@ -147,9 +152,10 @@ class InsertionTask(Task):
 
 
 def _homecoming(rendering: Rendering, clips: Clips) -> Tensor:
-    """Equation 2 for the real pair: its layer, over the place that it came from, is u_A."""
-    error = l1_loss(rendering.over(clips.empties), clips.objects)
-    return error + MATTE_PRICE * rendering.matte.mean()
+    """Equation 2 for the real pair: its matte, over the place that it came from, restores u_A."""
+    error = l1_loss(replace(rendering, layer=clips.objects).over(clips.empties), clips.objects)
+    correction = l1_loss(rendering.layer, clips.objects)
+    return error + MATTE_PRICE * rendering.matte.mean() + CORRECTION_PRICE * correction
 
 
 def _judges(settings: Settings) -> dict[str, nn.Module]:

@@ -70,10 +70,13 @@ class Animator:
         sprites = {id: model.sprite(*view) for id, view in {**first, **(looks or {})}.items()}
         for start in range(0, max(1, len(boxes) - 1), CLIP_FRAMES - 1):
             clip = boxes[start : start + CLIP_FRAMES]
-            references = model.references(sprites if self.layered else opening, clip, self.size)
-            sketch = self._decoded(model.latents(*(one[None] for one in references)))
-            for frame in sketch.split(1, 1)[min(start, 1) :]:
-                colours, matte = model.layer(self._finished(frame, z))
+            motion, content = model.references(
+                sprites if self.layered else opening, clip, self.size
+            )
+            sketch = self._decoded(model.latents(motion[None], content[None]))
+            content = content.expand(len(clip), -1, -1, -1)[None]
+            for at in range(min(start, 1), len(clip)):
+                colours, matte = model.layer(self._finished(sketch[:, [at]], content[:, [at]], z))
                 opening = to_images(colours[0, 0])
                 yield opening, matte[0, 0, 0].cpu().numpy()
 
@@ -83,7 +86,7 @@ class Animator:
         with torch.random.fork_rng():
             torch.manual_seed(seed)
             sketch = self._decoded(self._model.prior(1, CLIP_FRAMES, self.size))
-        raw = self._finished(sketch, self._noise(seed))
+        raw = self._finished(sketch, torch.zeros_like(sketch), self._noise(seed))
         return to_images(self._model.shown(raw, self._model.background.picture)[0])
 
     def _noise(self, seed: int) -> Tensor:
@@ -93,5 +96,7 @@ class Animator:
     def _decoded(self, latents: Tensor) -> Tensor:
         return (self._model.decoder if self._refined else self._model.first_decoder)(latents)
 
-    def _finished(self, sketch: Tensor, z: Tensor) -> Tensor:
-        return self._model.super_resolution(sketch, z) if self._refined else enlarged(sketch)
+    def _finished(self, sketch: Tensor, content: Tensor, z: Tensor) -> Tensor:
+        if not self._refined:
+            return enlarged(sketch)
+        return self._model.super_resolution(sketch, content, z)

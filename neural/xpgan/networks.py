@@ -95,7 +95,7 @@ class Vae(nn.Module):
     def forward(self, clips: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The reconstruction from a drawn latent, and that latent's mean and log variance."""
         mean, spread = self.encoder(clips).float().chunk(2, 2)
-        log_variance = spread - 4  # noise that starts at full strength drowns the first steps
+        log_variance = spread - 7  # noise that starts at full strength drowns the first steps
         latent = mean + torch.randn_like(mean) * (log_variance / 2).exp()
         return self.decoder(latent), mean, log_variance
 
@@ -155,27 +155,39 @@ class Decoder(nn.Module):
         hidden = nn.functional.leaky_relu(self.entry(latents) + self.scene, LEAK)
         for block in self.blocks:
             hidden = hidden + block(hidden)
-        return self.exit(hidden).float()
+        # Bounded, so that the next stage can still open a matte which this one has shut.
+        return 2 * (self.exit(hidden).float() / 2).tanh()
 
 
 class SuperResolution(nn.Module):
-    """SR of equation 6: twice the size, and detail. Untrained, it only enlarges."""
+    """SR of equation 6: twice the size, and detail. Untrained, it only enlarges.
 
-    def __init__(self, filters: int) -> None:
+    A layered model's also sees the content itself, whose fine detail the latents have lost.
+    """
+
+    def __init__(self, settings: Settings) -> None:
         super().__init__()
-        last = nn.Conv2d(filters, 16, 3, padding=1)
-        _silence(last)
-        self.detail = _Frames(
-            halving(4 + NOISE, 2 * filters, norm=False),
+        filters, self._seen = settings.filters, 4 * settings.layered
+        self.inner = _Frames(
+            halving(4 + self._seen + NOISE, 2 * filters, norm=False),
             _same(2 * filters, 2 * filters),
             doubling(2 * filters, filters, norm=False),
-            last,
-            nn.PixelShuffle(2),
         )
+        self.detail = _Frames(
+            nn.Conv2d(filters + 4 + self._seen, 16, 3, padding=1), nn.PixelShuffle(2)
+        )
+        _silence(self.detail)
 
-    def forward(self, sketch: Tensor, z: Tensor) -> Tensor:
+    def forward(self, sketch: Tensor, content: Tensor, z: Tensor) -> Tensor:
         noise = z[:, None, :, None, None].expand(-1, sketch.shape[1], -1, *sketch.shape[-2:])
-        return enlarged(sketch) + self.detail(torch.cat([sketch.tanh(), noise], 2))
+        given = torch.cat([sketch, 2 * content], 2) if self._seen else sketch
+        hidden = self.inner(torch.cat([given, noise], 2))
+        return enlarged(sketch) + by_frame(_smoothed, self.detail(torch.cat([hidden, given], 2)))
+
+
+def _smoothed(frames: Tensor) -> Tensor:
+    """Without the checkerboard that a strided critic's gradients leave."""
+    return avg_pool2d(avg_pool2d(frames, 2, 1, 1, count_include_pad=False), 2, 1)
 
 
 class Critic(nn.Module):
@@ -206,7 +218,7 @@ class XpGan(nn.Module):
         self.motion = _motion_vae(settings.filters, settings.latent)
         self.content = _content_vae(settings.filters, settings.latent)
         self.decoder = Decoder(settings, size)
-        self.super_resolution = SuperResolution(settings.filters)
+        self.super_resolution = SuperResolution(settings)
         self.first_decoder = deepcopy(self.decoder).requires_grad_(False)
         self.register_buffer("stage", torch.tensor(0))
 
@@ -256,7 +268,7 @@ class XpGan(nn.Module):
     @torch.no_grad()
     def latents(self, motion: Tensor, content: Tensor) -> Tensor:
         """⟨L, C⟩, by equations 3 and 4."""
-        course, looks = self.motion.encode(motion), self.content.encode(content)
+        course, looks = self.motion.encode(motion), self.content.encode(content[:, :, :3])
         return torch.cat([course, looks.expand_as(course)], 2)
 
     def prior(self, count: int, frames: int, size: tuple[int, int]) -> Tensor:

@@ -30,8 +30,8 @@ def motion_reference(boxes: Sequence[Boxes], size: tuple[int, int]) -> Tensor:
 
 
 def foreground_mask(frames: Tensor, background: Tensor) -> Tensor:
-    """(N, 1, H, W): where (N, 3, H, W) frames differ from their background."""
-    return ((frames - background).abs().amax(1, keepdim=True) > THRESHOLD).float()
+    """(..., 1, H, W): where (..., 3, H, W) frames differ from their background."""
+    return ((frames - background).abs().amax(-3, keepdim=True) > THRESHOLD).float()
 
 
 def widened(masks: Tensor, kernel: int) -> Tensor:
@@ -50,8 +50,8 @@ class Sprite:
 
 
 def carried(sprites: Mapping[int, Sprite], boxes: Sequence[Boxes], size: tuple[int, int]) -> Tensor:
-    """(T, 3, H, W): each sprite in its box of every frame, the lower ones in front, on grey."""
-    video = np.zeros((len(boxes), size[1], size[0], 3), np.float32)
+    """(T, 4, H, W): each sprite in its box of every frame, the lower ones in front."""
+    video = np.zeros((len(boxes), size[1], size[0], 4), np.float32)
     for frame, present in zip(video, boxes):
         for id in sorted(present.keys() & sprites.keys(), key=lambda id: present[id][3]):
             box, own = present[id], sprites[id].box
@@ -63,7 +63,7 @@ def carried(sprites: Mapping[int, Sprite], boxes: Sequence[Boxes], size: tuple[i
                     @ translation(columns.start - box[0], rows.start - box[1])
                 )
                 moved = pulled(sprites[id].pixels, to_sprite, (region.shape[1], region.shape[0]))
-                region[:] = moved[..., :3] + (1 - moved[..., 3:]) * region
+                region[:] = moved + (1 - moved[..., 3:]) * region
     return torch.from_numpy(video).permute(0, 3, 1, 2)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 CLIP_FRAMES = 16
 GRAIN = 8  # the frames' sides are multiples of this
 # The stages in order, each with its share of the budget.
-STAGES = {"background": 0.02, "motion": 0.07, "content": 0.08, "decoder": 0.28, "adversarial": 0.55}
+STAGES = {"background": 0.02, "motion": 0.06, "content": 0.1, "decoder": 0.17, "adversarial": 0.65}
 
 
 @dataclass(frozen=True)

@@ -5,20 +5,23 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 from torch.nn.functional import l1_loss
 
 from neural.tensors import digest, from_images, sheet
 from neural.training import Losses, Task, easing
 from neural.xpgan import losses
-from neural.xpgan.data import Sampler, Take
-from neural.xpgan.networks import NOISE, Critic, XpGan, enlarged, rough
+from neural.xpgan.data import Batch, Sampler, Take
+from neural.xpgan.networks import MATTE_GAIN, NOISE, Critic, XpGan, enlarged, rough
+from neural.xpgan.references import foreground_mask
 from neural.xpgan.settings import STAGES, Settings
 
 DIVERGENCE_WEIGHT = 1e-4
-MATTE_PRICE = 0.02  # or a plain ground would be painted into the layer
+MATTE_WEIGHT = 0.2
+MATTE_OPENING = 2.0  # a missed pixel costs this much more, so that swinging legs stay in
 # On equation 7 in the adversarial stage: its gradient's length, where the critic's is 1.
-RECONSTRUCTION_PULL = 1.0
-ADVERSARIAL_PACE = 0.3
+RECONSTRUCTION_PULL = 0.25
+ADVERSARIAL_PACE = 0.2
 MEDIAN_FRAMES = 31
 SAMPLES = 8
 
@@ -49,7 +52,10 @@ class XpGanTask(Task):
         return {**dict(self.model.named_children()), "critic": self.critic}
 
     def optimiser(self, name: str, parameters: list[nn.Parameter]) -> torch.optim.Optimizer:
-        return torch.optim.Adam(parameters, self.settings.learning_rate, (0.5, 0.9), fused=True)
+        # A critic that is quicker than the generator stands in for WGAN's several steps to one.
+        haste, momentum = (2, 0.0) if name == "critic" else (1, 0.5)
+        rate = haste * self.settings.learning_rate
+        return torch.optim.Adam(parameters, rate, (momentum, 0.99), fused=True)
 
     def losses(self, spent: float, random: np.random.Generator) -> Losses:
         stage, pace = self._advance(spent)
@@ -61,9 +67,14 @@ class XpGanTask(Task):
     def review(self, random: np.random.Generator) -> tuple[dict[str, float], np.ndarray]:
         """The sheet's rows: motion, content, the decoder's sketch, the result, and the truth."""
         batch = (self._held_out or self._training).draw(SAMPLES, random)
-        sketch, raw = self._generated(self.model.latents(batch.motion, batch.content))
+        sketch, raw = self._generated(batch)
         made = [self.model.shown(one, batch.background) for one in (enlarged(sketch), raw)]
-        rows = [enlarged(2 * batch.motion - 1), enlarged(batch.content), *made, batch.video]
+        rows = [
+            enlarged(2 * batch.motion - 1),
+            enlarged(batch.content[:, :, :3]),
+            *made,
+            batch.video,
+        ]
         samples = sheet([row[:, -1] for row in rows])
         if not self._held_out or self.model.stage < list(STAGES).index("decoder"):
             return {}, samples
@@ -100,33 +111,39 @@ class XpGanTask(Task):
     def _decoder_loss(self, random: np.random.Generator) -> Tensor:
         batch = self._training.draw(self.settings.batch, random)
         sketch = self.model.decoder(self.model.latents(batch.motion, batch.content))
-        return self._error(sketch, rough(batch.background), rough(batch.video))
+        video, background = rough(batch.video), rough(batch.background)
+        error = losses.decoder_loss(self.model.shown(sketch, background), video)
+        if not self.settings.layered:
+            return error
+        # By equation 7 alone, the matte may shut before the colours are learned, and for good.
+        mask = foreground_mask(video, background) * batch.motion
+        logits, opening = MATTE_GAIN * sketch[:, :, 3:], mask.new_tensor(MATTE_OPENING)
+        return error + MATTE_WEIGHT * cross_entropy(logits, mask, pos_weight=opening)
 
-    def _error(self, raw: Tensor, background: Tensor, video: Tensor) -> Tensor:
-        error = losses.decoder_loss(self.model.shown(raw, background), video)
-        return error + self.settings.layered * MATTE_PRICE * self.model.layer(raw)[1].mean()
-
-    def _generated(self, latents: Tensor) -> tuple[Tensor, Tensor]:
+    def _generated(self, batch: Batch, *, drawn: bool = False) -> tuple[Tensor, Tensor]:
+        """V̂ and Ṽ, from the batch's latents or from `drawn` ones."""
+        count, frames, _, height, width = batch.video.shape
+        if drawn:
+            latents = self.model.prior(count, frames, (width, height))
+        else:
+            latents = self.model.latents(batch.motion, batch.content)
         sketch = self.model.decoder(latents)
         z = torch.randn(len(sketch), NOISE, device=self.device)
-        return sketch, self.model.super_resolution(sketch, z)
+        return sketch, self.model.super_resolution(sketch, batch.content * (not drawn), z)
 
     def _adversarial(self, random: np.random.Generator, pace: float) -> Losses:
         batch = self._training.draw(self.settings.batch, random)
-        count, frames, _, height, width = batch.video.shape
         drawn = random.random() < self.settings.prior_share
-        if drawn:
-            _, raw = self._generated(self.model.prior(count, frames, (width, height)))
-        else:
-            _, raw = self._generated(self.model.latents(batch.motion, batch.content))
+        _, raw = self._generated(batch, drawn=drawn)
         # The background is given, and would only distract the critic.
         given = batch.background * self.settings.layered
-        true, made = batch.video - given, self.model.shown(raw, batch.background) - given
+        result = self.model.shown(raw, batch.background)
+        true, made = batch.video - given, result - given
         true_score, made_score = self.critic(true).mean(), self.critic(made).mean()
         distance = true_score - made_score
         shown, loss = {"Wasserstein distance": distance}, -made_score / true[0].numel() ** 0.5
         if not drawn:
-            shown["reconstruction"] = self._error(raw, batch.background, batch.video)
+            shown["reconstruction"] = losses.decoder_loss(result, batch.video)
             loss = loss + RECONSTRUCTION_PULL * shown["reconstruction"]
-        critic = losses.gradient_penalty(self.critic, true, made) - distance
+        critic = losses.gradient_penalty(self.critic, true[:1], made[:1]) - distance
         return Losses({"decoder": loss, "super_resolution": loss, "critic": critic}, shown, pace)
