@@ -1,28 +1,37 @@
-"""Hide the middle frames of silhouette sequences, restore them, and print each method's IoU."""
+"""Check Ling et al.'s claim: hide the middle of silhouette sequences, and restore it each way.
+
+Prints each method's IoU by action, its smoothness, and its difference from `ling` with a 95%
+bootstrap interval over the sequences.
+"""
 
 import argparse
+import time
 from collections import defaultdict
+from pkgutil import resolve_name
 
 import numpy as np
 
-from posture.repair.ling import ling_route
-
-
-def iou(first, second):
-    return (first & second).sum(axis=(-2, -1)) / (first | second).sum(axis=(-2, -1)).clip(min=1)
+from posture.evaluation.measures import iou, smoothness
+from posture.repair.ling import STEPS, ling_route
+from posture.repair.methods import CHOOSERS
 
 
 def nearer_end(masks, frames, gap, direction):
     return masks[[np.abs(frames - frame).argmin() for frame in gap]]
 
 
-def ling(masks, frames, gap, direction):
-    return ling_route(masks, frames, gap, direction).silhouettes(masks)
+def by(choose, **options):
+    return lambda masks, *rest: choose(masks, *rest, **options).silhouettes(masks)
 
 
 # Each takes the visible (N, H, W) masks, their frame numbers, the gap and the (dx, dy) of travel,
 # and returns the gap's (L, H, W) masks.
-METHODS = {"nearer end": nearer_end, "ling": ling}
+METHODS = {name: by(resolve_name(path)) for name, path in CHOOSERS.items()}
+METHODS |= {"nearer end": nearer_end}
+ABLATIONS = {"ling": METHODS["ling"]} | {
+    f"no {' or '.join(steps)}": by(ling_route, without=steps)
+    for steps in [*([step] for step in STEPS), ["radius", "angle"]]
+}
 
 
 def centred(masks):
@@ -37,8 +46,8 @@ def centred(masks):
     return aligned, centres[:, ::-1]
 
 
-def scores(sequence, hidden):
-    """Each method's mean IoU over the hidden frames, and that of the best donors in hindsight."""
+def scores(sequence, hidden, methods):
+    """Each method's IoU, smoothness and CPU seconds, and those of the best donors in hindsight."""
     masks, centres = centred(sequence)
     first = (len(masks) - hidden) // 2
     gap = range(first, first + hidden)
@@ -46,26 +55,53 @@ def scores(sequence, hidden):
     bank, truth = masks[frames], masks[gap]
     travel = centres[-1] - centres[0]
     direction = tuple(travel) if np.hypot(*travel) > masks.shape[1] / 2 else (0, 0)
-    found = {
-        name: iou(method(bank, frames, gap, direction), truth).mean()
-        for name, method in METHODS.items()
-    }
-    return found | {"best donor": np.mean([iou(bank, mask).max() for mask in truth])}
+
+    def steps(restored):
+        return np.diff([masks[first - 1], *restored, masks[gap.stop]], axis=0).sum(axis=(1, 2))
+
+    def best_donors(*_):
+        return bank[[iou(bank, mask).argmax() for mask in truth]]
+
+    for name, method in (methods | {"best donor": best_donors}).items():
+        start = time.process_time()
+        restored = method(bank, frames, gap, direction)
+        seconds = time.process_time() - start
+        yield (
+            name,
+            (iou(restored, truth).mean(), smoothness(*map(steps, (restored, truth))), seconds),
+        )
+
+
+def against(values, others):
+    """The mean difference, its interval, and on how many sequences it is above and below zero."""
+    change = values - others
+    means = np.random.default_rng(0).choice(change, (10_000, len(change))).mean(axis=1)
+    low, high = np.percentile(means, (2.5, 97.5))
+    counts = f"{(change > 0).sum():2}:{(change < 0).sum():<2}"
+    return f"{values.mean():.3f} {change.mean():+.3f} ({low:+.3f} to {high:+.3f}) {counts}"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("silhouettes", help=".npz of (T, H, W) bool masks, named PERSON_ACTION")
     parser.add_argument("--hidden", type=int, default=7, help="how many frames to hide")
+    parser.add_argument("--ablation", action="store_true", help="ling without each of its steps")
     arguments = parser.parse_args()
-    actions = defaultdict(list)
+    methods, rows, actions = ABLATIONS if arguments.ablation else METHODS, defaultdict(list), []
     for name, sequence in np.load(arguments.silhouettes).items():
-        actions[name.rpartition("_")[2]].append(scores(sequence, arguments.hidden))
-    everything = [row for rows in actions.values() for row in rows]
-    print(" " * 12 + "".join(f"{method:>12}" for method in everything[0]))
-    for action, rows in [*actions.items(), (f"all {len(everything)}", everything)]:
-        means = np.mean([list(row.values()) for row in rows], axis=0)
-        print(f"{action:<12}" + "".join(f"{mean:12.3f}" for mean in means))
+        actions.append(name.rpartition("_")[2])
+        for method, row in scores(sequence, arguments.hidden, methods):
+            rows[method].append(row)
+    table = {method: np.array(values).T for method, values in rows.items()}
+    kinds = {kind: np.equal(actions, kind) for kind in sorted(set(actions))}
+
+    print(f"{'IoU':20}", *(f"{kind:>6}" for kind in kinds))
+    for method, (ious, _, _) in table.items():
+        print(f"{method:20}", *(f"{ious[chosen].mean():6.3f}" for chosen in kinds.values()))
+    print(f"\n{f'all {len(actions)}':20} {'IoU, against ling':40}{'smoothness':40}median CPU s")
+    for method, (*measures, seconds) in table.items():
+        cells = (f"{against(*pair):40}" for pair in zip(measures, table["ling"]))
+        print(f"{method:20} {''.join(cells)}{np.median(seconds):.3f}")
 
 
 if __name__ == "__main__":

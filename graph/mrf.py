@@ -33,3 +33,28 @@ def max_product(
     for sender in reversed(senders):
         backwards.append(sender[backwards[-1], backwards[-2]])
     return [int(choice) for choice in reversed(backwards)], float(belief.min())
+
+
+def greedy(
+    self_costs: Sequence[np.ndarray],
+    step_costs: Sequence[np.ndarray],
+    turn_costs: Iterable[np.ndarray],
+) -> tuple[list[int], float]:
+    """As `max_product` without the messages: what the MRF is measured against.
+
+    Frame by frame, it takes the likeliest candidate from which the last frame can be reached.
+    """
+    turns = list(turn_costs)
+    if not turns:
+        return max_product(self_costs, step_costs, turns)
+    moves = [step + own for step, own in zip(step_costs, self_costs[1:])]
+    for time in reversed(range(len(turns))):
+        leads_on = np.isfinite(turns[time] + moves[time + 1]).any(axis=2)
+        moves[time] = np.where(leads_on, moves[time], np.inf)
+    opening = self_costs[0][:, None] + moves[0]
+    path, cost = list(np.unravel_index(opening.argmin(), opening.shape)), opening.min()
+    for turn, move in zip(turns, moves[1:]):
+        offers = turn[path[-2], path[-1]] + move[path[-1]]
+        path.append(offers.argmin())
+        cost += offers.min()
+    return [int(choice) for choice in path], float(cost)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import TYPE_CHECKING
@@ -11,7 +11,7 @@ import numpy as np
 
 from graph.mrf import max_product
 from graph.search import two_way_search
-from graph.trajectory import headings, motion_limits, node_points, rounding_error
+from graph.trajectory import Limits, headings, motion_limits, node_points, rounding_error
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -36,9 +36,9 @@ class Route:
 class Router:
     """Finds routes in one trajectory graph. Build it once; threads may share it."""
 
-    def __init__(self, graph: nx.DiGraph) -> None:
+    def __init__(self, graph: nx.DiGraph, limits: Limits | None = None) -> None:
         self.graph = graph
-        self.limits = motion_limits(graph)
+        self.limits = limits or motion_limits(graph)
         points = node_points(graph)
         self._points, self._still = points.astype(np.float32), rounding_error(points)
         self._lengths = np.sqrt(sum((axis[:, None] - axis) ** 2 for axis in self._points.T))
@@ -56,6 +56,7 @@ class Router:
         turn_weight: float = 1.0,
         candidates: int | None = 16,
         widening: float = 1.0,
+        infer: Callable[..., tuple[list[int], float]] = max_product,
     ) -> Route:
         """The cheapest `length` postures from `start` to `end` within the limits.
 
@@ -73,6 +74,7 @@ class Router:
         candidates : the most postures a frame that the MRF weighs, at a cost that is cubic.
             None keeps all, which is exact.
         widening : the factor on the limits to begin with.
+        infer : what chooses among the candidates, with the signature of `max_product`.
         """
         count = len(self._points)
         if length < 1 or (candidates is not None and candidates < 1):
@@ -98,7 +100,7 @@ class Router:
                 turns = self._end_turns(kept[-1], kept[-2], angle, turn_weight, self._observed.T)
                 moves[-1] += turns.T
             legs = pairwise(self._legs(*pair, self._observed) for pair in pairs)
-            choices, cost = max_product(
+            choices, cost = infer(
                 [costs[postures] for costs, postures in zip(own, kept)],
                 moves,
                 (self._turns(arriving, leaving, angle, turn_weight) for arriving, leaving in legs),

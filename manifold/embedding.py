@@ -7,10 +7,15 @@ from numpy.typing import ArrayLike
 
 # Distances are scaled to at most 1. An edge of length 0 would be no edge in a sparse matrix.
 _SHORTEST, _UNMEASURED, _NO_EDGE = 1e-9, 2.0, 4.0
+NEIGHBOURS = 8
 
 
 def isomap(
-    distances: np.ndarray, steps: ArrayLike = (), *, neighbours: int = 8, dimensions: int = 4
+    distances: np.ndarray,
+    steps: ArrayLike = (),
+    *,
+    neighbours: int = NEIGHBOURS,
+    dimensions: int = 4,
 ) -> np.ndarray:
     """Place postures so that straight lines match the shortest paths through their neighbours.
 
@@ -53,6 +58,33 @@ def isomap(
                 points[:, :axes] = scale * found
                 break
     return points
+
+
+def placed(points: np.ndarray, distances: np.ndarray) -> np.ndarray:
+    """Where M further postures lie among (N, D) `points`, from their (M, N) distances to those.
+
+    Each lands between its nearest few, so one that was embedded lands on its own point.
+    """
+    nearest = distances.argsort(axis=1)[:, :3]
+    weights = (np.take_along_axis(distances, nearest, axis=1) + _SHORTEST) ** -4.0
+    return np.einsum("mk,mkd->md", weights / weights.sum(axis=1, keepdims=True), points[nearest])
+
+
+def shortest_path(
+    distances: np.ndarray, steps: ArrayLike, start: int, end: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The postures from `start` to `end` in Isomap's graph, and the distance walked to each."""
+    from scipy.sparse import csr_array
+    from scipy.sparse.csgraph import dijkstra
+
+    scale = distances.max(where=np.isfinite(distances), initial=_SHORTEST)
+    edges = _neighbour_graph(distances / scale, steps, NEIGHBOURS)
+    graph = csr_array(np.where(edges < _NO_EDGE, edges, 0))
+    walked, previous = dijkstra(graph, indices=start, return_predecessors=True)
+    path = [end]
+    while path[0] != start:
+        path.insert(0, previous[path[0]])
+    return np.array(path), scale * walked[path]
 
 
 def _neighbour_graph(distances: np.ndarray, steps: ArrayLike, neighbours: int) -> np.ndarray:

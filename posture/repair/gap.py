@@ -7,11 +7,14 @@ from itertools import chain
 import cv2
 import numpy as np
 
+from posture.evaluation.interpolators import interpolated
 from posture.jit import thread_map, usable_cores
 from posture.repair.backdrop import backdrop
 from posture.repair.choice import Evidence, plan_subject, subjects_at
+from posture.repair.donors import Donor, donors_of
 from posture.repair.layers import Layer, composite
-from posture.repair.ling import ling_layer
+from posture.repair.methods import CHOOSERS, INTERPOLATORS
+from posture.repair.pasting import Pasted, pasted_layer
 from posture.repair.subjects import Plan, draw_subject, stage_for
 from posture.repair.verdict import confidence, method_name, notes
 from posture.scene.cutouts import Cutouts
@@ -21,7 +24,9 @@ from posture.scene.window import read_window
 from posture.source import FrameSource
 
 # Pixels at which a subject's flows are worked out: over the whole gap, and at least in each frame.
-GAP_PIXELS, FRAME_PIXELS = 300_000, 6000
+GAP_PIXELS, FRAME_PIXELS = 200_000, 6000
+# A resident fills less of its stage.
+RESIDENT_FACTOR = 1.7
 # Full-size pixels that are drawn at once.
 BATCH_PIXELS = 16_000_000
 
@@ -32,8 +37,9 @@ class Repair:
 
     frames: Iterator[np.ndarray]
     method: str
-    confidence: float
+    confidence: float | None
     notes: tuple[str, ...] = ()
+    donors: Sequence[Sequence[Donor]] = ()  # the largest subject's, for each frame
 
 
 def repair_gap(
@@ -46,6 +52,9 @@ def repair_gap(
     evidence: Evidence | None = None,
 ) -> Repair:
     """Restore the frames of `gap`, never reading those or the `unusable` ones."""
+    if method in INTERPOLATORS:
+        frames, remarks = interpolated(source, gap, method)
+        return Repair(frames, method, None, remarks)
     window = read_window(source, gap, unusable, donors)
     before, after = window.sides(gap)
     if not (before and after and is_cut(window.thumbnails[before[0]], window.thumbnails[after[0]])):
@@ -59,8 +68,9 @@ def repair_gap(
     return Repair(
         chain.from_iterable(half.frames for half in halves),
         "+".join(dict.fromkeys(way for half in halves for way in half.method.split("+"))),
-        min(half.confidence for half in halves) / 2,
+        min(half.confidence or 0 for half in halves) / 2,
         ("a cut lies inside the gap; each shot is continued to the middle",),
+        [donors for half in halves for donors in half.donors],
     )
 
 
@@ -85,12 +95,14 @@ def _repair_shot(
     pixels = max(GAP_PIXELS / (len(gap) + 2), FRAME_PIXELS)
 
     def layer(plan: Plan) -> Layer:
-        if method == "ling":
-            return ling_layer(cutouts, plan)
-        stage = stage_for(cutouts, plan, pixels * efforts[plan.subject] ** 0.5)
+        if method in CHOOSERS:
+            return pasted_layer(cutouts, plan, method)
+        factor = 1 if plan.subject.zone is None else RESIDENT_FACTOR
+        stage = stage_for(cutouts, plan, pixels * factor * efforts[plan.subject] ** 0.5)
         return Layer(stage, draw_subject(stage, plan))
 
     layers = thread_map(layer, plans)
+    main = max(zip(plans, layers), key=lambda pair: efforts[pair[0].subject], default=None)
     background = backdrop(cutouts, gap, list(efforts))
     depth = cutouts.frame(gap.start - 1 if gap.start - 1 in scene.masks else gap.stop).dtype
 
@@ -99,9 +111,10 @@ def _repair_shot(
 
     return Repair(
         _in_batches(draw, gap, cutouts.size),
-        "ling" if method == "ling" else method_name(plans),
+        method if method in CHOOSERS else method_name(plans),
         confidence(scene, gap, plans),
-        notes(scene, gap, plans),
+        notes(scene, gap, plans) + (main[1].notes if main and isinstance(main[1], Pasted) else ()),
+        donors_of(scene, *main) if main else [()] * len(gap),
     )
 
 

@@ -1,3 +1,12 @@
 """The names of the repair methods, apart from their code so that `--help` is quick."""
 
-METHODS = ("auto", "ling", "flow")
+# These choose postures from silhouettes; each is a `pasting.Chooser`.
+CHOOSERS = {
+    "ling": "posture.repair.ling:ling_route",
+    "ding": "posture.evaluation.ding:ding_route",
+    "xu": "posture.evaluation.xu:xu_route",
+    "shortest-path": "posture.evaluation.shortest:shortest_route",
+}
+# These see only the good frame at each end.
+INTERPOLATORS = ("crossfade", "hold", "minterpolate")
+METHODS = tuple(dict.fromkeys(("auto", "ling", "flow", *CHOOSERS, *INTERPOLATORS)))

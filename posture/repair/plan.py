@@ -26,6 +26,7 @@ from posture.timeline import Timeline, find_holes
 
 if TYPE_CHECKING:
     from posture.media import Clip, Edit
+    from posture.repair.donors import Donor
     from posture.repair.gap import Repair
     from posture.repair.retouch import Retouched
 
@@ -82,6 +83,7 @@ class Plan:
         self.chosen = timeline.added.copy()
         self.damage: list[Damage] = []
         self.done: dict[range, Gap] = {}
+        self.lent: dict[range, list[Sequence[Donor]]] = {}  # the donors of each gap's frames
         self._notes: list[str] = []
         self._pending: list[str] = []
         self._donors: np.ndarray | None = None
@@ -285,12 +287,14 @@ class Plan:
         done = replace(
             self.describe(gap),
             method=result.method,
-            confidence=float(result.confidence),
+            confidence=None if result.confidence is None else float(result.confidence),
             notes=tuple(notes),
         )
         if gap not in self.done:
             self._observer.repaired(done)
         self.done[gap] = done
+        lent = result.donors or [()]  # repeats and fields change their number
+        self.lent[gap] = [lent[(slot - bridged.start) * len(lent) // len(bridged)] for slot in gap]
         return islice(result.frames, gap.start - bridged.start, gap.stop - bridged.start)
 
     def surroundings(self, gap: range) -> _Surroundings:
