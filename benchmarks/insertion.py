@@ -117,7 +117,7 @@ def scores(case: Case, draw: Draw) -> Scores:
 
 
 def detections(case: Case, draw: Draw | None, step: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Pictures and true boxes for `detector_recall`; without `draw`, from the object's own video."""
+    """Pictures and true boxes for `detector_recall`; without `draw`, from the source itself."""
     insertion = in_front(case.insertion)
     result = draw(insertion) if draw else None
     for cue in insertion.cues[step // 2 :: step]:
@@ -156,15 +156,15 @@ def detector(folder: Path, methods: Sequence[str], step: int) -> None:
         print(f"{method}: recall {recall:.3f} of {len(pairs)}, {recall / usual:.2f} of their own")
 
 
-# The plain job: an edit that changes nothing but counts every frame as new, so that it goes
-# through the command's own encoder settings.
+# Decode every frame, and encode it with the settings that the command uses for this file.
 _PLAIN = """
 import sys
 from posture import media
-from posture.media.regions import retouch
+from posture.media.encode import matching_encoding
 clip = media.open_clip(sys.argv[1])
-edit = retouch(clip, range(len(clip)), lambda: iter(()))
-media.write_edit(edit, media.Destination.named(sys.argv[2]))
+encoding = matching_encoding(clip, lossless=False, reorder=clip.reorder_depth)
+with open(sys.argv[2], "wb") as file:
+    file.writelines(map(bytes, encoding.packets(encoding.encoder(clip), clip.pictures())))
 """
 
 

@@ -39,6 +39,10 @@ class Operations:
         """(H, W, 3) times (H, W)."""
         return weighted(image, weight)
 
+    def accumulate(self, total: Array, image: Array, factor: float) -> None:
+        """``total += factor * image`` in one pass."""
+        cv2.scaleAdd(image, factor, total, total)
+
     def as_colour(self, plane: Array) -> Array:
         """(H, W) as (H, W, 3)."""
         return cv2.merge([plane] * 3)

@@ -11,7 +11,9 @@ _LUMA = np.array([0.299, 0.587, 0.114])
 # brightness, or of their tint, up to this much is put down to paint.
 PAINT_BRIGHTNESS, PAINT_TINT = 0.3, 0.1
 # So that the object keeps its own colours, and its highlights.
-MOST_TINT, MOST_BRIGHTENING, MOST_HAZE = 0.18, 0.5, 12.0
+MOST_TINT, MOST_BRIGHTENING = 0.18, 0.5
+# Black levels that lie further apart than this only show that one video has nothing dark in it.
+LIKELY_HAZE = 40.0
 # Grey levels of colour below which a picture is monochrome, and from which it is not.
 MONOCHROME = (2.5, 5.0)
 # Pixels. A scene that seems softer than this is out of focus behind its subject.
@@ -61,7 +63,8 @@ def relighting(old: np.ndarray, new: np.ndarray, usual: np.ndarray | None = None
     tint = np.clip(tint - PAINT_TINT * np.tanh(0.7 * tint / PAINT_TINT), -MOST_TINT, MOST_TINT)
     brightness -= PAINT_BRIGHTNESS * np.tanh(0.6 * brightness / PAINT_BRIGHTNESS)
     gain = np.exp(min(brightness, MOST_BRIGHTENING) + tint + (change - usual)[:3])
-    haze = np.clip(0.35 * (new[3] - old[3] * gain @ _LUMA), -MOST_HAZE, MOST_HAZE)
+    haze = new[3] - old[3] * gain @ _LUMA
+    haze *= 0.4 * np.exp(-((haze / LIKELY_HAZE) ** 2))
     colour = np.diag(gain * (1 - haze / 255))
     # In a monochrome scene the tint is certain.
     toned = np.exp(new[:3]) / (np.exp(new[:3]) @ _LUMA)

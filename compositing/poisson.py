@@ -7,14 +7,11 @@ import numpy as np
 
 from compositing.devices import Array, Operations, operations
 
-# The mean size of a step, in grey levels, after which a fraction of one is left to do.
-LAST_STEP = 1.5
+# The root mean square of a step, in grey levels, after which about half a level is left to do.
+LAST_STEP = 2.5
 MOST_STEPS = 40
 # Unknowns that are solved for directly.
 COARSEST = 60
-# A coarse cell's tie to the boundary, as a share of its four children's. A straight boundary
-# asks for 2/3 on the first coarse grid, and for nearer 1/2 on later ones.
-COARSE_TIE = 0.6
 
 
 def poisson_blend(source: Array, target: Array, mask: Array, *, mixed: bool = False) -> Array:
@@ -39,22 +36,26 @@ def poisson_blend(source: Array, target: Array, mask: Array, *, mixed: bool = Fa
     source, target, inside = source[near], target[near], inside[near]
     grids = _grids(inside.astype(np.float32), ops)
     # What is added to the source: it is smooth, and outside the mask it is known.
-    offset = target - source
-    known = offset - offset * grids[0].inside
-    load = ops.cross_sum(known)
+    offset, within = target - source, grids[0].inside
+    load = ops.cross_sum(offset - offset * within)
     if mixed:
-        _add_stronger_gradients(load, source, target, ops)
-    added = _solve(load * grids[0].inside, grids, float(inside.sum()), ops)
+        _add_stronger_gradients(load, offset, target + source)
+    load *= within
+    added = _solve(load, grids, cv2.countNonZero(inside), ops)
     if inside.all():
         added -= added.mean((0, 1))
-    result[near] = ops.xp.where(grids[0].inside > 0, source + added, target)
+    added -= offset
+    added *= within
+    result[near] += added
     return result
 
 
-def _add_stronger_gradients(load: Array, source: Array, target: Array, ops: Operations) -> None:
+def _add_stronger_gradients(load: Array, offset: Array, total: Array) -> None:
+    """From the target minus the source, and plus it: b is stronger than a if (b - a)(b + a) > 0."""
     for before, after in (np.s_[:-1], np.s_[1:]), (np.s_[:, :-1], np.s_[:, 1:]):
-        own, other = source[after] - source[before], target[after] - target[before]
-        gain = (other - own) * (abs(other) > abs(own))
+        gain, stronger = offset[after] - offset[before], total[after] - total[before]
+        stronger *= gain
+        gain *= stronger > 0
         load[after] += gain
         load[before] -= gain
 
@@ -86,8 +87,11 @@ def _grids(inside: np.ndarray, ops: Operations) -> list[_Grid]:
         )
         if last:
             return grids
-        ties = host.halved(ties) * np.float32(4 * COARSE_TIE)
-        inside = np.ceil(host.halved(inside))
+        # A tie is 1 over the distance to the boundary, in cells. The coarse cell's centre is half
+        # a fine cell further from it if the cell is full, and as much nearer if it is half full.
+        ties, fullness = 2 * host.halved(ties), host.halved(inside)
+        ties = 2 * ties / np.maximum(1 + ties * (2 * fullness - 1.5), np.float32(0.35))
+        inside = np.ceil(fullness)
 
 
 def _inverse(inside: np.ndarray, centre: np.ndarray) -> np.ndarray:
@@ -104,24 +108,24 @@ def _solve(residual: Array, grids: list[_Grid], area: float, ops: Operations) ->
         return float(first.reshape(-1) @ second.reshape(-1))
 
     grid, solution = grids[0], ops.xp.zeros_like(residual)
-    direction = image = None
+    direction: Array = None
+    image: Array = None
     energy = 1.0
     for _ in range(MOST_STEPS):
         guess = _v_cycle(residual, grids, ops)
         if direction is not None:
-            direction *= -dot(guess, image) / energy
-            guess += direction
+            ops.accumulate(guess, direction, dot(guess, image) / energy)
         direction, image = guess, ops.cross_sum(guess)
         image *= grid.inside
-        image = grid.centre * direction - image
-        energy = dot(direction, image)
+        image -= grid.centre * direction  # the operator's, negated
+        energy = -dot(direction, image)
         if energy <= 1e-12:
             break
         length = dot(direction, residual) / energy
-        solution += direction * length
+        ops.accumulate(solution, direction, length)
         if length**2 * dot(direction, direction) < 3 * area * LAST_STEP**2:
             break
-        residual -= image * length
+        ops.accumulate(residual, image, length)
     return solution
 
 
@@ -134,9 +138,7 @@ def _v_cycle(load: Array, grids: list[_Grid], ops: Operations) -> Array:
     solution = load * grid.relaxation  # a damped Jacobi step from zero
     residual = ops.cross_sum(solution)
     residual *= grid.inside
-    coarse = ops.halved(residual)
-    coarse *= 4
-    coarse = _v_cycle(coarse, grids[1:], ops)
+    coarse = _v_cycle(4 * ops.halved(residual), grids[1:], ops)
     correction = ops.resized(coarse, (2 * coarse.shape[0], 2 * coarse.shape[1]))
     solution += correction[: load.shape[0], : load.shape[1]]
     solution *= grid.inside

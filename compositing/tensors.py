@@ -27,6 +27,9 @@ class TensorOperations(Operations):
     def weighted(self, image: Tensor, weight: Tensor) -> Tensor:
         return image * weight[..., None]
 
+    def accumulate(self, total: Tensor, image: Tensor, factor: float) -> None:
+        total.add_(image, alpha=factor)
+
     def as_colour(self, plane: Tensor) -> Tensor:
         return plane[..., None].expand(-1, -1, 3)
 

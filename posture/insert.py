@@ -14,8 +14,8 @@ from posture import cli
 from posture.errors import InputError
 from posture.insertion.methods import DEVICES, LABEL_FORMATS, METHODS, Style
 from posture.report import Observer
+from posture.track import SEGMENTERS, cast_of
 from posture.track import _Console as Console
-from posture.track import cast_of
 
 if TYPE_CHECKING:
     import numpy as np
@@ -64,6 +64,7 @@ def plan_insertion(
     track: int | None = None,
     boxes: Boxes | Name | None = None,
     scene_boxes: Boxes | Name | None = None,
+    segmenter: str = "motion",
     at: tuple[float, float] | None = None,
     height: float | None = None,
     start: int = 0,
@@ -80,6 +81,7 @@ def plan_insertion(
     track : the mover's id, as `posture track` shows it. By default the one that shows most.
     boxes, scene_boxes : tracks to use instead of the tracker's: a MOT or CVAT file, or
         ``{id: {frame: (x0, y0, x1, y1)}}``.
+    segmenter : what outlines the object, as in `posture track`.
     at, height, start, mirror : see `Placement`.
     rate, source_rate : frames a second of arrays (30) and folders (25). Files have their own.
     """
@@ -88,7 +90,7 @@ def plan_insertion(
     placement = Placement(at, height, start, mirror)
     readers = _reader(source, source_rate or rate), _reader(scene, rate)
     placement.check(readers[1].size, len(readers[1]))
-    return _planner(*readers, track, boxes, scene_boxes, observer).insertion(placement)
+    return _planner(*readers, track, boxes, scene_boxes, segmenter, observer).insertion(placement)
 
 
 def insert_video(
@@ -149,6 +151,7 @@ def insert_batch(
     track: int | None = None,
     boxes: Boxes | Name | None = None,
     scene_boxes: Boxes | Name | None = None,
+    segmenter: str = "motion",
     at: tuple[float, float] | None = None,
     height: float | None = None,
     start: int | None = None,
@@ -201,7 +204,12 @@ def insert_batch(
     )
     in_memory = {name: given for name, given in tracks.items() if name not in inputs}
     settings = batch.settings(
-        inputs, track=track, rate=rate, model_given="model" in inputs, **in_memory
+        inputs,
+        track=track,
+        segmenter=segmenter,
+        rate=rate,
+        model_given="model" in inputs,
+        **in_memory,
     )
     batch.check(list(inputs.values()), settings, overwrite=overwrite)
     readers = _reader(source, rate), _reader(scene, rate)
@@ -211,7 +219,7 @@ def insert_batch(
         observer.note(f"{count - len(left)} of {count} insertions were finished already")
     if left:
         with workers(scheduler):
-            planner = _planner(*readers, track, boxes, scene_boxes, observer)
+            planner = _planner(*readers, track, boxes, scene_boxes, segmenter, observer)
             batch.open(settings, overwrite=overwrite)
             jobs = jobs or (-1 if scheduler else min(len(left), usable_cores()))
             batch.run(planner, left, jobs, observer)
@@ -244,8 +252,11 @@ def _planner(
     track: int | None,
     boxes: Boxes | Name | None,
     scene_boxes: Boxes | Name | None,
+    segmenter: str,
     observer: Observer | None,
 ) -> Planner:
+    from multiprocessing.pool import ThreadPool
+
     from posture.insertion.footage import Footage
     from posture.insertion.planning import Planner
     from posture.media.boxes import read_boxes
@@ -256,12 +267,15 @@ def _planner(
             observer.note(note)
     if isinstance(scene_boxes, str | os.PathLike):  # a bad file is refused before any tracking
         scene_boxes = read_boxes(scene_boxes, size=scene.size, note=observer.note)
-    cast = cast_of(source, boxes, observer=observer)
-    if track is None and not cast.subjects:
-        raise InputError("nothing moves in the source; give --boxes around the object")
-    track = cast.main if track is None else track
-    cast[track]  # refuses an unknown id
-    return Planner(Footage(cast), Footage(cast_of(scene, scene_boxes, observer=observer)), track)
+    # The scene is tracked meanwhile, on a thread that Ctrl-C need not wait for.
+    with ThreadPool(1) as pool:
+        scene_cast = pool.apply_async(cast_of, (scene, scene_boxes))
+        cast = cast_of(source, boxes, segmenter=segmenter, observer=observer)
+        if track is None and not cast.subjects:
+            raise InputError("nothing moves in the source; give --boxes around the object")
+        track = cast.main if track is None else track
+        cast[track]  # refuses an unknown id
+        return Planner(Footage(cast), Footage(scene_cast.get()), track)
 
 
 def _inputs(
@@ -325,6 +339,7 @@ def _parser() -> argparse.ArgumentParser:
     option("--track", type=int, metavar="ID", help="from `posture track` (default: the main mover)")
     option("--boxes", metavar="FILE", help="the source's tracks, as MOT text or CVAT XML")
     option("--scene-boxes", metavar="FILE", help="the scene's own tracks")
+    option("--segmenter", choices=SEGMENTERS, help="outlines the object (default: motion)")
     option("--at", type=_point, metavar="X,Y", help="where the feet start, in the scene's pixels")
     option("--height", type=float, metavar="PX", help="(default with --at: as the scene's walkers)")
     option("--start", type=int, metavar="FRAME", help="of the scene (default: 0)")

@@ -157,8 +157,7 @@ def _samples(
         matrix = translation(-box[0], -box[1]) @ cues[frame].matrix
 
         def placed(mask: np.ndarray) -> np.ndarray:
-            framed = np.pad(mask.astype(bool), 1).astype(np.float32)
-            return moved(framed, matrix @ translation(-1, -1), size, cv2.INTER_LINEAR) > 0.5
+            return moved(mask.astype(bool), matrix, size, is_mask=True) > 0.5
 
         return Sample(
             as_float(result[frame][region(box)]),

@@ -55,6 +55,10 @@ def course_of(footage: Footage, id: int) -> Course:
     measured = whole if whole.sum() > 2 else np.ones_like(whole)
 
     soles = (boxes[:, 0] + boxes[:, 2]) / 2 + 1j * boxes[:, 3]
+    if id not in footage.cast.given_boxes:
+        # The box's middle sways with the limbs, and the body's does not.
+        sway = _between(frames, seen, table[:, 5:6])[:, 0] * footage.zoom - soles.real
+        soles += (sway - np.median(sway[measured])) * ~cut.any(axis=1)
     origin, camera = np.zeros(len(frames), complex), np.ones(len(frames), complex)
     for i in range(1, len(frames)):
         shift, factor = footage.camera_step(frames[i], soles[i - 1])

@@ -56,9 +56,7 @@ class Lifter:
             image = over(layer, plate)
             # The layer holds the shadow too, as half-transparent black.
             body = mended(tidied((layer[..., 3] > BODY_OPACITY).view(np.uint8)), image, plate)
-            rough = np.maximum(
-                rough, moved(body.astype(np.float32), from_box, size, cv2.INTER_LINEAR)
-            )
+            rough = np.maximum(rough, moved(body, from_box, size, is_mask=True))
         elif seen:
             image = as_float(footage.crop(frame, box))
         else:
@@ -112,22 +110,34 @@ def moved_mask(
     """A sighting's float32 mask, in a patch to which `matrix` takes its frame's pixels."""
     window = plates.scene.window
     image, plate = (i[seen.frame][seen.region] for i in (window.thumbnails, plates.scene.plates))
-    mask = np.pad(mended(seen.mask, image, plate, least_hole), 2).astype(np.float32)
-    to_frame = window.to_full @ translation(seen.x - 2, seen.y - 2)
-    return moved(mask, matrix @ to_frame, size, cv2.INTER_LINEAR)
+    to_patch = matrix @ window.to_full @ translation(seen.x, seen.y)
+    return moved(mended(seen.mask, image, plate, least_hole), to_patch, size, is_mask=True)
 
 
 def moved(
-    image: np.ndarray, matrix: np.ndarray, size: tuple[int, int], filter: int = cv2.INTER_CUBIC
+    image: np.ndarray,
+    matrix: np.ndarray,
+    size: tuple[int, int],
+    filter: int = cv2.INTER_CUBIC,
+    *,
+    is_mask: bool = False,
 ) -> np.ndarray:
-    """The picture of `size` to which an affine `matrix` takes `image`, without aliasing."""
+    """The picture of `size` to which an affine `matrix` takes `image`, without aliasing.
+
+    Beyond its edge a picture goes on as it ends, and a mask is empty.
+    """
+    filter = cv2.INTER_LINEAR if is_mask else filter
     if np.abs(matrix - translation(*matrix[:2, 2].round())).max() < 1e-6:
         filter = cv2.INTER_NEAREST
     scale = float(np.hypot(*matrix[:2, 0]))
+    if is_mask:
+        rim = 2 + int(2 / scale)
+        image, matrix = np.pad(image, rim).astype(np.float32), matrix @ translation(-rim, -rim)
     while scale < 0.35 and min(image.shape[:2]) > 1:
         image, matrix, scale = cv2.pyrDown(image), matrix @ np.diag([2, 2, 1]), 2 * scale
     if scale < 0.9:
         # A blur and not a resize, whose grid would shift with the crop and make edges crawl.
         sigma = 0.4 * (scale**-2 - 0.7) ** 0.5
         image = cv2.GaussianBlur(image, (0, 0), sigma, borderType=cv2.BORDER_REPLICATE)
-    return cv2.warpAffine(image, matrix[:2], size, flags=filter, borderMode=cv2.BORDER_REPLICATE)
+    border = cv2.BORDER_CONSTANT if is_mask else cv2.BORDER_REPLICATE
+    return cv2.warpAffine(image, matrix[:2], size, flags=filter, borderMode=border)
