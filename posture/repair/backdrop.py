@@ -1,19 +1,22 @@
 """The background of the lost frames."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import cv2
 import numpy as np
 
 from compositing.filters import blurred, difference, square
 from compositing.geometry import corners, pulled, scaling, translation
-from posture.repair.drawing import paint, plain
+from posture.repair.drawing import Drawing, faded, paint, plain
 from posture.repair.glide import Side, glide
 from posture.repair.stage import SMALLEST_SIDE
 from posture.scene.cutouts import Cutouts, Picture
+from posture.scene.model import Scene
 from posture.scene.tracks import Track
 
 STAGE_PIXELS = 150_000
+# Further frames fill what neither end saw, if that is at least this share of the picture.
+WITNESSES, LEAST_LACK = 2, 0.002
 
 
 def backdrop(
@@ -35,21 +38,48 @@ def backdrop(
         return blended
     to_world, size = _stage(cutouts, [*ends, *gap])
 
-    def side(frame: int, image: np.ndarray) -> Side:
-        picture = Picture(cv2.cvtColor(image, cv2.COLOR_RGB2RGBA), cutouts.from_world(frame))
+    def seen(frame: int) -> np.ndarray:
         ones = np.ones(scene.window.size[::-1], np.float32)
-        seen = cv2.erode(pulled(ones, scene.camera.view(frame) @ to_world, size), square(1))
-        return Side(plain(lambda: picture, to_world, size), None, seen)
+        return cv2.erode(pulled(ones, scene.camera.view(frame) @ to_world, size), square(1))
 
-    first, *last = map(side, ends, emptied)
+    def drawing(frame: int, image: np.ndarray) -> Drawing:
+        picture = Picture(cv2.cvtColor(image, cv2.COLOR_RGB2RGBA), cutouts.from_world(frame))
+        return plain(lambda: picture, to_world, size)
+
+    first, *last = (Side(drawing(f, image), None, seen(f)) for f, image in zip(ends, emptied))
     draw = glide(first, last[0], len(gap) + 1) if last else lambda _: first.filmed
+    further, left = [], np.ones(size[::-1], np.float32)
+    if not scene.camera.fixed:
+        for frame, share in _witnesses(scene, gap, ends, seen):
+            further += faded(drawing(frame, cutouts.emptied(frame, subjects)), share)
+            left -= share
 
     def flowed(frame: int) -> np.ndarray:
         to_stage = np.linalg.inv(cutouts.from_world(frame) @ to_world)
-        image = paint(draw(frame - gap.start + 1), to_stage, cutouts.size)
-        return cv2.cvtColor(image, cv2.COLOR_RGBA2RGB)
+        terms = faded(draw(frame - gap.start + 1), left) + further
+        return cv2.cvtColor(paint(terms, to_stage, cutouts.size), cv2.COLOR_RGBA2RGB)
 
     return flowed
+
+
+def _witnesses(
+    scene: Scene, gap: range, ends: list[int], seen: Callable[[int], np.ndarray]
+) -> Iterator[tuple[int, np.ndarray]]:
+    """The nearest frames that show what the gap's ends do not, each with the part that it adds."""
+    known = np.max([seen(end) for end in ends], axis=0)
+    needed = np.max([seen(frame) for frame in gap[:: 1 + len(gap) // 8]], axis=0)
+    offsets = sorted({round(1.6**step) for step in range(1, 11)})
+    frames = [f for offset in offsets for f in (gap.start - offset, gap.stop - 1 + offset)]
+    for _ in range(WITNESSES):
+        if (lacking := needed * (1 - known)).mean() < LEAST_LACK:
+            return
+        gains = {f: (seen(f) * lacking).mean() for f in frames if f in scene.masks}
+        if max(gains.values(), default=0) < LEAST_LACK:
+            return
+        frame = next(f for f, gain in gains.items() if gain >= 0.6 * max(gains.values()))
+        share = seen(frame) * (1 - known)
+        known = known + share
+        yield frame, share
 
 
 def _stage(cutouts: Cutouts, frames: Sequence[int]) -> tuple[np.ndarray, tuple[int, int]]:

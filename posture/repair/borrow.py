@@ -17,7 +17,7 @@ from posture.repair.stage import Stage
 from posture.scene.bank import Bank
 
 # A donor with less of a say than this is not worth its flow.
-LEAST_WEIGHT = 0.13
+LEAST_WEIGHT = 0.1
 # Mismatches, in grey levels, at which a traced flow, and a good frame carried along it, count half.
 TRACE_TOLERANCE = 30
 CARRY_TOLERANCE = 20

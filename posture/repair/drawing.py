@@ -13,8 +13,8 @@ import numpy as np
 from compositing.filters import blurred, weighted
 from compositing.flow import chained, inverted, mismatch
 from compositing.geometry import warped
-from posture.jit import kernel
 from posture.repair.flow import ALIKE, dense_flow
+from posture.repair.sampling import add_warped
 from posture.scene.cutouts import Picture
 
 # The mismatch, in grey levels, at which a picture keeps half of its say in a morph.
@@ -58,7 +58,9 @@ def paint(drawing: Drawing, to_stage: np.ndarray, size: tuple[int, int]) -> np.n
                 break
             picture = picture.halved
         to_picture = picture.from_world @ term.to_world
-        _add_warped(layer, to_stage, term.flow, term.weight, to_picture, picture.image)
+        add_warped(
+            layer, to_stage, term.flow, term.weight, to_picture, np.ascontiguousarray(picture.image)
+        )
     return layer
 
 
@@ -89,74 +91,3 @@ def morph(drawings: Sequence[Drawing], weights: Sequence[float]) -> Drawing:
     for index, flow, weight in zip(order[1:], flows, trust, strict=True):
         mixed += faded(moved(drawings[index], chained(back, flow)), warped(weight / total, back))
     return mixed
-
-
-@kernel(fastmath=True)
-def _add_warped(
-    layer: np.ndarray,
-    to_stage: np.ndarray,
-    flow: np.ndarray,
-    weight: np.ndarray,
-    to_picture: np.ndarray,
-    picture: np.ndarray,
-) -> None:
-    """Add one term to `layer`: its maps sampled bilinearly, its picture bicubically."""
-    rows, columns = weight.shape
-    height, width = picture.shape[:2]
-    one = np.float32(1)
-    for y in range(layer.shape[0]):
-        for x in range(layer.shape[1]):
-            u, v = _project(to_stage, x, y)
-            su, sv = min(max(u, 0.0), columns - 1.001), min(max(v, 0.0), rows - 1.001)
-            i, j = int(sv), int(su)
-            a, b = np.float32(su - j), np.float32(sv - i)
-            mix = (one - a) * (one - b), a * (one - b), (one - a) * b, a * b
-            share = _bilinear(weight, i, j, mix)
-            if abs(share) < 1e-3:
-                continue
-            u += _bilinear(flow[:, :, 0], i, j, mix)
-            v += _bilinear(flow[:, :, 1], i, j, mix)
-            u, v = _project(to_picture, u, v)
-            u, v = min(max(u, 0.0), width - 1.0), min(max(v, 0.0), height - 1.0)
-            i, j = int(v), int(u)
-            if picture[i, j, 3] == 0 and picture[i, j, 1] == 0:
-                continue
-            across, down = _cubic(np.float32(u - j)), _cubic(np.float32(v - i))
-            red = green = blue = alpha = np.float32(0)
-            for row in range(4):
-                line = np.uint32(min(max(i + row - 1, 0), height - 1))
-                for column in range(4):
-                    place = np.uint32(min(max(j + column - 1, 0), width - 1))
-                    tap = down[row] * across[column]
-                    red += tap * picture[line, place, 0]
-                    green += tap * picture[line, place, 1]
-                    blue += tap * picture[line, place, 2]
-                    alpha += tap * picture[line, place, 3]
-            layer[y, x, 0] += share * red
-            layer[y, x, 1] += share * green
-            layer[y, x, 2] += share * blue
-            layer[y, x, 3] += share * alpha
-
-
-@kernel(fastmath=True)
-def _project(matrix: np.ndarray, x: float, y: float) -> tuple[float, float]:
-    scale = 1 / max(matrix[2, 0] * x + matrix[2, 1] * y + matrix[2, 2], 1e-9)
-    u = matrix[0, 0] * x + matrix[0, 1] * y + matrix[0, 2]
-    return u * scale, (matrix[1, 0] * x + matrix[1, 1] * y + matrix[1, 2]) * scale
-
-
-@kernel(fastmath=True)
-def _bilinear(values: np.ndarray, i: int, j: int, mix: tuple[float, ...]) -> float:
-    top, left = np.uint32(i), np.uint32(j)
-    bottom, right = np.uint32(i + 1), np.uint32(j + 1)
-    upper = mix[0] * values[top, left] + mix[1] * values[top, right]
-    return upper + mix[2] * values[bottom, left] + mix[3] * values[bottom, right]
-
-
-@kernel(fastmath=True)
-def _cubic(t: np.float32) -> tuple[np.float32, ...]:
-    """Keys's four taps, a little sharper than Catmull-Rom to make up for averaging."""
-    rest, sharpness = np.float32(1) - t, np.float32(-0.65)
-    first, last = sharpness * t * rest * rest, sharpness * rest * t * t
-    second = rest * rest * (np.float32(1) + t + t) - last
-    return first, second, np.float32(1) - first - second - last, last

@@ -19,6 +19,7 @@ from posture.repair.subjects import Plan, draw_subject, stage_for
 from posture.repair.verdict import confidence, method_name, notes
 from posture.scene.cutouts import Cutouts
 from posture.scene.model import Scene, analyse
+from posture.scene.occluders import find_occluders
 from posture.scene.shots import is_cut
 from posture.scene.window import read_window
 from posture.source import FrameSource
@@ -93,13 +94,14 @@ def _repair_shot(
     cutouts = Cutouts(scene, gap, full=True)
     cutouts.prefetch((p.bank.tracks[i], int(p.bank.frames[i])) for p in plans for i in p.postures())
     pixels = max(GAP_PIXELS / (len(gap) + 2), FRAME_PIXELS)
+    occluders = find_occluders(scene)
 
     def layer(plan: Plan) -> Layer:
         if method in CHOOSERS:
             return pasted_layer(cutouts, plan, method)
         factor = 1 if plan.subject.zone is None else RESIDENT_FACTOR
         stage = stage_for(cutouts, plan, pixels * factor * efforts[plan.subject] ** 0.5)
-        return Layer(stage, draw_subject(stage, plan))
+        return Layer(stage, draw_subject(stage, plan), occluders=occluders)
 
     layers = thread_map(layer, plans)
     main = max(zip(plans, layers), key=lambda pair: efforts[pair[0].subject], default=None)

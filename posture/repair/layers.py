@@ -1,7 +1,7 @@
 """Laying drawn subjects over a background, the nearest last."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
@@ -19,10 +19,14 @@ SHADOW_STEP = 3
 
 @dataclass(frozen=True)
 class Layer:
-    """One subject through a gap: its stage, and a function from a time to its drawing."""
+    """One subject through a gap: its stage, and a function from a time to its drawing.
+
+    `occluders` is the map from `find_occluders`.
+    """
 
     stage: Stage
     draw: Callable[[int], Drawing]
+    occluders: np.ndarray | None = field(default=None, kw_only=True)
 
     def nearness(self, frame: int) -> tuple[bool, float]:
         """Lower feet are nearer. A resident's picture includes its surroundings, so lies behind."""
@@ -49,11 +53,19 @@ class Layer:
             coarse = -(-size[0] // SHADOW_STEP), -(-size[1] // SHADOW_STEP)
             image = cv2.resize(paint(drawing, to_stage @ resizing(coarse, size), coarse), size)
             image[region(inner)] = paint(drawing, to_stage @ translation(*inner[:2]), _size(inner))
-        if stage.subject.zone is not None:
-            zone = blurred(stage.subject.zone.astype(np.float32), 1.2)
+        if (shown := self._shown(frame)) is not None:
             to_world = np.linalg.inv(from_world) @ from_box
-            image = weighted(image, pulled(zone, to_world, size, cv2.BORDER_REPLICATE))
+            image = weighted(image, pulled(shown, to_world, size, cv2.BORDER_REPLICATE))
         return box, image
+
+    def _shown(self, frame: int) -> np.ndarray | None:
+        """The share of the subject that shows at each point of the world, if not all."""
+        if (zone := self.stage.subject.zone) is not None:
+            return blurred(zone.astype(np.float32), 1.2)
+        if self.occluders is None:
+            return None
+        feet = self.nearness(frame)[1] - 0.1 * self.stage.scales.mean()
+        return (self.occluders < max(feet, 1)).astype(np.float32)
 
 
 def _size(box: Box) -> tuple[int, int]:

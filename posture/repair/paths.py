@@ -11,7 +11,8 @@ from posture.scene.series import bridge, smoothed
 # How far a path may leave the straight line, in body heights, and how much of that is followed.
 MOST_BEND, BEND_TRUST = 0.25, 0.7
 
-BOW = 1.0
+# In x and y. Momentum keeps a body's sideways course its own, while it bobs as the donors did.
+OWN_BOW, DONORS_BOW = np.array([0.85, 0.15]), np.array([0.4, 0.95])
 Path = tuple[np.ndarray, np.ndarray]
 """(L + 2, 2) centres and (L + 2,) scales, the good frame at each end included."""
 
@@ -65,9 +66,11 @@ def borrowed_path(
     shares = np.linspace(0, 1, len(scales))[:, None]
     path = centres[0] + walked + shares * leftover
     if {gap.start - 1, gap.stop} <= bank.own.keys():
-        # The donors give the rhythm, and the subject its own speeding up or turning.
-        bow = shares * (1 - shares)
-        path += BOW * bow * (bow * (centres - path)).sum(axis=0) / (bow**2).sum()
+        straight, bow = centres[0] + shares * (centres[-1] - centres[0]), shares * (1 - shares)
+        own_bow, bowed = (
+            bow * (bow * (p - straight)).sum(axis=0) / (bow**2).sum() for p in (centres, path)
+        )
+        path += (DONORS_BOW - 1) * bowed + OWN_BOW * own_bow
     if gap.stop not in bank.own:
         path -= 0.5 * shares * leftover
     elif gap.start - 1 not in bank.own:

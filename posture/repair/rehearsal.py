@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from statistics import fmean
 
 import cv2
 import numpy as np
@@ -48,9 +49,9 @@ def rehearsed(cutouts: Cutouts, plan: Plan, planner: Planner | None, count: int)
         stage, flowed, borrowed = _middle(cutouts, mock)
         error = _error_against(stage, stage.filmed(stage.last // 2) or [])
         trials.append(_Trial(error(flowed), error(borrowed) if borrowed else None))
-    errors = [np.mean([trial.glided for trial in trials]) if trials else None]
+    expected = fmean(trial.glided for trial in trials) if trials else None
     if planner is None or not plan.strands:
-        return replace(plan, error=errors[0])
+        return replace(plan, error=expected)
 
     odds = PRIOR + LENGTH * np.log(len(plan.gap))
     odds += MISFIT * np.log(np.clip(plan.cost / (planner.pace + 1e-6), 0.3, 100))
@@ -59,7 +60,6 @@ def rehearsed(cutouts: Cutouts, plan: Plan, planner: Planner | None, count: int)
         parting = _error_against(stage, flowed)(borrowed)
         odds += ADVANTAGE * np.mean([_log_ratio(*pair) for pair in compared])
         odds += SURPRISE * _log_ratio(parting, compared[0][0])
-        errors.append(np.mean(compared, axis=0)[1])
     times = np.arange(len(plan.gap) + 2)
     lapses = np.array([times, times[::-1]])[[f in plan.bank.own for f in plan.ends]].min(axis=0)
     shares = 1 / (1 + np.exp(-odds - BESIDE / np.maximum(lapses, 1)))
@@ -67,9 +67,10 @@ def rehearsed(cutouts: Cutouts, plan: Plan, planner: Planner | None, count: int)
         shares[:] = 1  # flow has nowhere to go, and a still posture would slide
     if shares.max() < 2 * LEAST_SHARE:
         own = gliding(plan.subject, plan.bank, plan.gap, rate)
-        return replace(own, error=errors[0])
-    error = errors[0] and errors[0] ** (1 - shares.max()) * errors[-1] ** shares.max()
-    return replace(plan, borrowing=shares, error=error)
+        return replace(own, error=expected)
+    if compared:
+        expected = fmean(g ** (1 - shares.max()) * b ** shares.max() for g, b in compared)
+    return replace(plan, borrowing=shares, error=expected)
 
 
 def _stretches(plan: Plan, count: int) -> list[range]:
@@ -102,7 +103,7 @@ def _middle(cutouts: Cutouts, plan: Plan) -> tuple[Stage, Drawing, Drawing]:
 
 def _error_against(stage: Stage, truth: Drawing) -> Callable[[Drawing], float]:
     scene, time = stage.cutouts.scene, stage.last // 2
-    frame = min(scene.plates, key=lambda frame: abs(frame - stage.frame(time)))
+    frame = stage.cutouts.nearest(stage.frame(time))
     to_frame = scene.camera.view(frame) @ stage.to_world(time)
     plate = as_float(pulled(scene.plates[frame], to_frame, stage.size, cv2.BORDER_REPLICATE))
     image = over(sketch(truth), plate)

@@ -23,6 +23,8 @@ JUMP_COST = 1.5, 0.1
 # In units of the spread. An end frame always matches itself, though the gap hides its sequel.
 SELF_COST = 0.15
 TURN_COST = 0.002
+# The factor on the misfit of a run played backwards: few movements go down as they came up.
+BACKWARDS_COST = 2.5
 # Routes that keep within this many frames of each other count as the same.
 SAME = 3
 # The exponent by which shape contexts correct the distances among each posture's nearest.
@@ -126,6 +128,7 @@ class Planner:
             unseen = looks[0] + 2.5 * self._distances[reals[0], real]
             total += share * np.where(states >= 0, look, unseen)
         itself = self._postures == reals[0]
+        total[len(self.bank) :] *= BACKWARDS_COST
         return total / shares.sum() + itself * SELF_COST * self.spread
 
     def distances_to(self, posture: int) -> np.ndarray:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from posture.repair.borrow import borrow, donors_at
-from posture.repair.drawing import Drawing, morph
+from posture.repair.drawing import Drawing, faded, morph
 from posture.repair.glide import Side, glide
 from posture.repair.paths import Path, borrowed_path, own_path
 from posture.repair.routes import Planner, Strand
@@ -21,6 +21,8 @@ STRETCH_COST = 8.0
 SAY_POWER, LEAST_SAY = 2.5, 0.2
 # A way of drawing with less of a share than this is left out.
 LEAST_SHARE = 0.1
+# Someone who is lost by the far end fades out over the last 1 / FADE of the gap.
+FADE = 1.5
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,28 @@ def draw_subject(
     stage: Stage, plan: Plan, times: Sequence[int] | None = None
 ) -> Callable[[int], Drawing]:
     """A function that draws any of `times`, by default all those inside the gap."""
-    times = times or range(1, stage.last)
+    draw = _mixed(stage, plan, times or range(1, stage.last))
+    if (lost := _lost_at(stage)) is None:
+        return draw
+    return lambda time: faded(draw(time), min(1, FADE * abs(time - lost) / stage.last))
+
+
+def _lost_at(stage: Stage) -> int | None:
+    """The end, if any, whose good frame should show the subject and does not.
+
+    It is then hidden there, or taken for someone else, and would vanish with a jump.
+    """
+    scene = stage.cutouts.scene
+    for end in (0, stage.last):
+        frame = stage.frame(end)
+        if frame in scene.masks and frame not in stage.subject.sightings:
+            centre = scene.camera.from_world(frame, stage.centres[end])
+            if (centre > 0).all() and (centre < scene.window.size).all():
+                return end
+    return None
+
+
+def _mixed(stage: Stage, plan: Plan, times: Sequence[int]) -> Callable[[int], Drawing]:
     shares = plan.borrowing[list(times)]
     if shares.max() < LEAST_SHARE:
         return glided(stage)

@@ -80,6 +80,11 @@ class Cutouts:
         self._frames: OrderedDict[int, np.ndarray] = OrderedDict()
         self._pictures: OrderedDict[tuple[Track, int], Picture] = OrderedDict()
         self._bytes = 0
+        self._good = np.array(list(scene.masks))
+
+    def nearest(self, frame: int) -> int:
+        """The scene's frame that is closest to this one."""
+        return int(self._good[np.abs(self._good - frame).argmin()])
 
     def from_world(self, frame: int) -> np.ndarray:
         return self._enlarge @ self.scene.camera.view(frame)
@@ -196,7 +201,7 @@ class Cutouts:
             return as_float(scene.plates[frame][region(box)])
         spacing = 1 << 30 if scene.camera.fixed else PLATE_SPACING
         centre = self._gap.start + round((frame - self._gap.start) / spacing) * spacing
-        key = min(scene.masks, key=lambda other: abs(other - centre))
+        key = self.nearest(centre)
         with self._lock:
             if key not in self._plates:
                 while len(self._plates) * self.size[0] * self.size[1] * 12 > CACHE_BYTES:
@@ -223,9 +228,7 @@ class Cutouts:
         chosen: dict[int, np.ndarray] = {}
         times_seen = np.zeros(scene.window.size[::-1], np.float32)
         offsets = [sign * round(1.45**step) for step in range(1, 15) for sign in (1, -1)]
-        nearest = (
-            min(scene.masks, key=lambda f: abs(f - key - offset)) for offset in [0, *offsets]
-        )
+        nearest = (self.nearest(key + offset) for offset in [0, *offsets])
         for frame in dict.fromkeys(nearest):
             change = blurred(difference(scene.window.thumbnails[frame], scene.plates[frame]), 1.0)
             busy = cv2.dilate(scene.masks[frame], square(3))

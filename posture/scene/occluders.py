@@ -1,0 +1,55 @@
+"""Things that stand still and hide the movers: a post, a sign, a parked car."""
+
+import cv2
+import numpy as np
+
+from compositing.filters import difference, square
+from compositing.geometry import corners
+from posture.scene.cutouts import box_around, region
+from posture.scene.model import Scene
+from posture.scene.series import smoothed
+
+# The part of a mover's box, each way from its centre, that its body always fills.
+CORE = np.array([0.17, 0.3])
+LEAST_PASSES = 3
+EDGE = 30  # grey levels
+
+
+def find_occluders(scene: Scene) -> np.ndarray | None:
+    """For each thumbnail pixel, the lowest row of feet of anyone whom it hid; 0 if nobody.
+
+    A pixel hides people if bodies should have covered it several times, and none ever did. None if
+    no pixel does, or if the camera moves, since parallax would then shift them.
+    """
+    if not scene.camera.fixed:
+        return None
+    expected, feet = np.zeros((2, *scene.window.size[::-1]), np.float32)
+    rate = scene.window.source.rate
+    for track in scene.tracks:
+        if track.zone is None and len(frames := track.frames) > max(8, rate):
+            span = np.array([f for f in range(frames[0], frames[-1]) if f in scene.masks])
+            sizes = np.array([track.sightings[frame].mask.shape[::-1] for frame in frames], float)
+            centres = smoothed(frames, track.path(scene.camera), 0.25 * rate, span)
+            for centre, size in zip(centres, smoothed(frames, sizes, rate, span), strict=True):
+                core = corners((*centre - CORE * size + 1, *centre + CORE * size))
+                pixels = region(box_around(core, scene.window.size))
+                expected[pixels] += 1
+                feet[pixels] = np.maximum(feet[pixels], centre[1] + size[1] / 2)
+    visits = np.zeros(expected.shape, np.uint16)
+    for mask in scene.masks.values():
+        visits += mask
+    hides = (expected >= LEAST_PASSES) & (visits <= 0.1 * expected)
+    solid = cv2.morphologyEx(hides.view(np.uint8), cv2.MORPH_OPEN, square(1))
+    solid = _outlined(solid, scene.plates[max(scene.plates)])
+    return cv2.dilate(feet, square(2)) * solid if solid.any() else None
+
+
+def _outlined(mask: np.ndarray, plate: np.ndarray) -> np.ndarray:
+    """The patches whose outline is mostly an edge. The others come of a track that went astray."""
+    count, labels = cv2.connectedComponents(mask)
+    edges = difference(cv2.dilate(plate, square(2)), cv2.erode(plate, square(2))) > EDGE
+    outline = mask > cv2.erode(mask, square(1))
+    sharp, total = (
+        np.bincount(labels[part], minlength=count) for part in (outline & edges, outline)
+    )
+    return (sharp > 0.65 * total)[labels]
