@@ -1,26 +1,15 @@
 """Arrays, repeats and fields, around a repair that knows the truth."""
 
-import sys
-import types
-from dataclasses import dataclass
-
 import numpy as np
 import pytest
 
 import posture
 from posture.example import walking_clip
 from posture.repair.fields import by_field, field_order
+from posture.repair.gap import Repair
 from posture.source import ArraySource
 
 WALK = walking_clip(80, (128, 72))
-
-
-@dataclass(frozen=True)
-class Repair:
-    frames: object
-    method: str = "oracle"
-    confidence: float = 0.75
-    notes: tuple = ()
 
 
 def number_of(image):
@@ -33,13 +22,12 @@ def oracle(source, gap, *_, **options):
     edge = gap.start - 1 if gap.start else gap.stop
     image = source.frame(edge)
     frames = WALK[[number_of(image) + index - edge for index in gap]].astype(image.dtype)
-    return Repair(iter(frames * (257 if image.dtype == np.uint16 else 1)))
+    return Repair(iter(frames * (257 if image.dtype == np.uint16 else 1)), "oracle", 0.75)
 
 
 @pytest.fixture(autouse=True)
 def _oracle(monkeypatch):
-    module = types.SimpleNamespace(repair_gap=oracle, Repair=Repair)
-    monkeypatch.setitem(sys.modules, "posture.repair.gap", module)
+    monkeypatch.setattr("posture.repair.gap.repair_gap", oracle)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """Files made with PyAV, and a cheap stand-in for the repair that knows the right answer."""
 
-import sys
 import types
 from dataclasses import dataclass
 from fractions import Fraction
@@ -10,17 +9,10 @@ import numpy as np
 import pytest
 
 from posture.example import walking_clip
+from posture.repair.gap import Repair
 
 RATE = 25
 SOUND_RATE = 48000
-
-
-@dataclass(frozen=True)
-class Repair:
-    frames: object
-    method: str = "stand-in"
-    confidence: float = 0.9
-    notes: tuple = ()
 
 
 @pytest.fixture(scope="session")
@@ -33,13 +25,13 @@ def calls(monkeypatch):
     """Replaces the repair by one that repeats the frame before the gap, and lists its calls."""
     made = []
 
-    def repair_gap(source, gap, *, unusable, method, donors):
+    def repair_gap(source, gap, *, unusable, donors, **_):
         made.append(types.SimpleNamespace(source=source, gap=gap, unusable=unusable, donors=donors))
         image = source.frame(gap.start - 1 if gap.start else gap.stop)
-        return Repair(iter([image] * len(gap)))
+        return Repair(iter([image] * len(gap)), "stand-in", 0.9)
 
-    module = types.SimpleNamespace(repair_gap=repair_gap, Repair=Repair, warm_up=lambda: None)
-    monkeypatch.setitem(sys.modules, "posture.repair.gap", module)
+    monkeypatch.setattr("posture.repair.gap.repair_gap", repair_gap)
+    monkeypatch.setattr("posture.repair.gap.warm_up", lambda: None)
     return made
 
 
