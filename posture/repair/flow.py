@@ -18,7 +18,7 @@ COARSEST_SIDE = 32
 STIFFNESS, BREAK = 130, 6
 # The colour error, summed over channels, at which a pixel begins to prefer another patch's flow.
 TOLERANCE = 60.0
-SMOOTHNESS = 60.0
+SMOOTHNESS = 40.0
 # The stiffness for two postures that are nearly the same.
 ALIKE = 2.0
 

@@ -24,8 +24,8 @@ from posture.scene.shots import is_cut
 from posture.scene.window import read_window
 from posture.source import FrameSource
 
-# Pixels at which a subject's flows are worked out: over the whole gap, and at least in each frame.
-GAP_PIXELS, FRAME_PIXELS = 200_000, 6000
+# Pixels at which a subject's flows are worked out: over the whole gap, and in one frame.
+GAP_PIXELS, FRAME_PIXELS = 200_000, (6000, 28_000)
 # A resident fills less of its stage.
 RESIDENT_FACTOR = 1.7
 # Full-size pixels that are drawn at once.
@@ -93,7 +93,7 @@ def _repair_shot(
     )
     cutouts = Cutouts(scene, gap, full=True)
     cutouts.prefetch((p.bank.tracks[i], int(p.bank.frames[i])) for p in plans for i in p.postures())
-    pixels = max(GAP_PIXELS / (len(gap) + 2), FRAME_PIXELS)
+    pixels = float(np.clip(GAP_PIXELS / (len(gap) + 2), *FRAME_PIXELS))
     occluders = find_occluders(scene)
 
     def layer(plan: Plan) -> Layer:

@@ -74,6 +74,7 @@ def glide(first: Side, last: Side, steps: int) -> Callable[[int], Drawing]:
         weights = [
             np.float32(1 - share)
             * (blurred(landed.astype(np.float32), 1.0) + np.float32(0.1))
+            * _density(way) ** 1.5
             * (warped(side.visible, way) + np.float32(1e-3))
             for side, share, landed, way in zip(sides, shares, covered, ways, strict=True)
         ]
@@ -85,6 +86,14 @@ def glide(first: Side, last: Side, steps: int) -> Callable[[int], Drawing]:
         ]
 
     return draw
+
+
+def _density(way: np.ndarray) -> np.ndarray:
+    """How many of a side's pixels each pixel stands for. Where a gap opens, a side is stretched."""
+    (ux, vx), (uy, vy) = (
+        cv2.split(cv2.Sobel(way, -1, *axis, scale=1 / 8)) for axis in ((1, 0), (0, 1))
+    )
+    return np.clip(blurred(np.clip((1 + ux) * (1 + vy) - uy * vx, 0, 1.3), 3), 0.1, None)
 
 
 def _motion(

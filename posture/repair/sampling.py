@@ -1,4 +1,4 @@
-"""The kernel that paints one warped picture. It works a row at a time, so that its loops vectorise."""
+"""The kernel that paints one warped picture, a row at a time so that its loops vectorise."""
 
 import numpy as np
 
@@ -19,7 +19,7 @@ def add_warped(
     to_picture: np.ndarray,
     picture: np.ndarray,
 ) -> None:
-    """Add `picture` to `layer`: at `to_picture` (p + `flow`) and times `weight`, for stage point p."""
+    """Add `picture` at `to_picture` (p + `flow`), times `weight`, for each pixel's stage point p."""
     count = layer.shape[1]
     u, v = np.empty(count, np.float32), np.empty(count, np.float32)
     shares = np.empty(count, np.float32)

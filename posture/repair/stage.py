@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from numpy.polynomial import polynomial
 
 from compositing.geometry import corners, pulled, scaling, transformed, translation
 from posture.repair.drawing import Drawing, plain
@@ -43,10 +44,12 @@ class Stage:
         return self.gap.start - 1 + time
 
     def to_world(self, time: int) -> np.ndarray:
-        """Beyond either end, the stage moves on as it did there."""
+        """Beyond either end the stage follows its path's curve, so flow sees only what is left."""
         near = min(max(time, 0), self.last)
-        inner = near + (1 if near == 0 else -1)
-        centre = self.centres[near] + abs(time - near) * (self.centres[near] - self.centres[inner])
+        centre = self.centres[near]
+        if time != near:
+            curve = polynomial.polyfit(np.arange(self.last + 1), self.centres, min(self.last, 3))
+            centre = centre + polynomial.polyval(time, curve) - polynomial.polyval(near, curve)
         return translation(*centre) @ scaling(self.scales[near], self.scales[near]) @ self.grid
 
     def filmed(self, time: int) -> Drawing | None:
