@@ -22,7 +22,10 @@ if TYPE_CHECKING:
     from posture.animation.paths import Keys
     from posture.animation.take import Take, Tracks
     from posture.media import Clip
+    from posture.media.fresh import Canvas
     from posture.source import FrameSource
+
+    Frame = np.ndarray | Canvas
 
 __all__ = ["Animation", "animate_frames", "animate_video", "main", "write_editor"]
 
@@ -67,7 +70,8 @@ def animate_frames(
     is_still = isinstance(frames, np.ndarray) and frames.ndim == 3
     source = ArraySource(checked_frames([np.asarray(frames)] if is_still else frames, rate), rate)
     take, drawn = _direct(source, paths, frame, method, model, boxes, observer or Observer())
-    return np.fromiter(drawn, (source.frames.dtype, source.frames.shape[1:]), len(take))
+    images = (one if isinstance(one, np.ndarray) else one.rgb() for one in drawn)
+    return np.fromiter(images, (source.frames.dtype, source.frames.shape[1:]), len(take))
 
 
 def animate_video(
@@ -100,7 +104,7 @@ def animate_video(
     if any(map(clip.path.samefile, destination.path.glob(FRAME_NAMES))):
         raise InputError(f"the output would replace {clip.path}; name another folder")
     take, drawn = _direct(clip, paths, frame, method, model, boxes, observer)
-    write_frames(destination, drawn, rate)
+    write_frames(destination, drawn, len(take), rate)
     return Animation(destination.path, len(take), len(take.paths))
 
 
@@ -138,7 +142,7 @@ def _direct(
     model: Model,
     boxes: Tracks,
     observer: Observer,
-) -> tuple[Take, Iterator[np.ndarray]]:
+) -> tuple[Take, Iterator[Frame]]:
     from posture.animation.paths import load_paths
     from posture.animation.take import set_up
 
@@ -148,7 +152,7 @@ def _direct(
     return take, _counted(direct(take, observer), len(take), observer)
 
 
-def _counted(frames: Iterator[np.ndarray], total: int, observer: Observer) -> Iterator[np.ndarray]:
+def _counted(frames: Iterator[Frame], total: int, observer: Observer) -> Iterator[Frame]:
     for done, image in enumerate(frames, start=1):
         observer.progress("drawing", done, total)
         yield image

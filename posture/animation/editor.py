@@ -2,7 +2,9 @@
 
 import base64
 import io
+import re
 import shlex
+from importlib.resources import files
 from pathlib import PurePath
 from typing import Any
 
@@ -36,7 +38,8 @@ def editor_page(
     check_frame(source, frame)
     paths = {} if keys is None else load_paths(keys, source.size, told.note)
     length = max(map(len, paths.values()), default=round(SECONDS * rate) + 1)
-    file = f"{PurePath(name).stem}.paths.txt"
+    # Browsers rename downloads with odd characters, and the command must find the file.
+    file = re.sub(r"[^\w.-]+", "_", f"{PurePath(name).stem}.paths.txt").lstrip("._-")
     scene = {
         "width": source.size[0],
         "height": source.size[1],
@@ -49,8 +52,8 @@ def editor_page(
     command = ["python", "-m", "posture.animate", name, "--frame", str(frame), "--paths", file]
     command += ["--boxes", str(tracks)] if isinstance(tracks, str | PurePath) else []
     command += ["--rate", f"{rate:g}"] if len(source) == 1 or PurePath(name).suffix == "" else []
-    pages = jinja2.Environment(loader=jinja2.PackageLoader("posture.animation"), autoescape=True)
-    return pages.get_template("editor.html").render(
+    template = files("posture.animation").joinpath("editor.html").read_text("utf-8")
+    return jinja2.Template(template, autoescape=True).render(
         name=PurePath(name).name,
         frame=frame,
         scene=scene,

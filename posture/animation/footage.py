@@ -1,107 +1,134 @@
 """The footage under a result: emptied of the directed objects, with the others left in."""
 
-from __future__ import annotations
-
-from collections.abc import Set
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
 
-from compositing.filters import square, weighted
+from compositing.filters import blurred, square, weighted
 from compositing.geometry import pulled, size_of, translation
-from compositing.mattes import over
-from posture.animation.paths import overlaps, start_of
-from posture.scene.cutouts import Box, Cutouts, as_float, region
-from posture.scene.tracks import Track
-
-if TYPE_CHECKING:
-    from posture.animation.take import Take
+from posture.animation.lifting import Lifter
+from posture.animation.paths import areas_of, heights_of, overlaps, start_of
+from posture.animation.poses import Perspective
+from posture.animation.take import Take
+from posture.insertion import footage as surveyed
+from posture.insertion.course import course_of
+from posture.insertion.ground import learn_ground
+from posture.media.fresh import Canvas
+from posture.repair.completion import complete
+from posture.scene.cutouts import Box
 
 # Thumbnail pixels and frames that are held at once, for a stretch and the postures around it.
 SCENE_PIXELS, SCENE_FRAMES = 100_000_000, 700
-LEAST_REACH = 20
+LEAST_REACH = 40
+# With less of its box behind a directed object, someone filmed needs no mending.
+NOTICED = 0.1
+LEVEL = 0.1  # of a height: feet that are this near in depth may be either way round
 
 
 class Footage:
     """Holds the scene of one stretch at a time, so memory does not grow with the result."""
 
     def __init__(self, take: Take) -> None:
-        self._take = take
-        self._room = min(SCENE_PIXELS // (take.cast.size[0] * take.cast.size[1]), SCENE_FRAMES)
-        self._open: dict[int, Cutouts] = {}
-        self._held: dict[tuple[int, frozenset[int]], np.ndarray] = {}
+        self._take, self._survey = take, surveyed.Footage(take.cast)
+        self._starts = {id: start_of(path) for id, path in take.paths.items()}
+        self._shot = self._survey.shot(take.opening)
+        self._length = min(SCENE_PIXELS // int(np.prod(take.cast.size)), SCENE_FRAMES) // 2
+        self._lifters: dict[int, Lifter] = {}
+        self._mendings: dict[int, dict[int, list[tuple[Box, np.ndarray]]]] = {}
+        self._held: dict[frozenset[int], Canvas] = {}
 
     def stretch(self, time: int) -> int:
-        return (self._take.filmed(time) - self._take.opening) // (self._room // 2)
+        return (self._take.filmed(time) - self._take.opening) // self._length
 
-    def cutouts(self, time: int) -> Cutouts:
-        take, stretch, length = self._take, self.stretch(time), self._room // 2
-        if stretch not in self._open:
-            self._open.clear()
-            frames = take.footage[stretch * length : (stretch + 1) * length]
-            lends = stretch in (self.stretch(start_of(path)) for path in take.paths.values())
-            reach = self._reach(frames) if lends else LEAST_REACH
-            self._open[stretch] = Cutouts(take.cast.scene(frames, reach), frames, full=True)
-        return self._open[stretch]
+    def lifter(self, time: int) -> Lifter:
+        """A stretch in which a path starts reaches as far as there is room, for its postures."""
+        stretch = self.stretch(time)
+        if stretch not in self._lifters:
+            self._lifters.clear()
+            frames, reach = self._frames(stretch), LEAST_REACH
+            if stretch in map(self.stretch, self._starts.values()):
+                spare = 2 * self._length - len(frames)
+                ends = frames.start - self._shot.start, self._shot.stop - frames.stop
+                reach = spare - min(*ends, spare // 2)
+            scene = self._take.cast.scene(frames, reach)
+            self._lifters[stretch] = Lifter(scene, frames, self._take.source)
+        return self._lifters[stretch]
 
     @cached_property
-    def cameras(self) -> np.ndarray:
-        """The (T - 1, 3, 3) homographies from each frame of the result to the next."""
-        take = self._take
-        cameras = np.tile(np.eye(3), (len(take) - 1, 1, 1))
-        if not self.cutouts(0).scene.camera.fixed:
-            for time, frame in enumerate(take.footage[:-1]):
-                view = self.cutouts(time).from_world
-                cameras[time] = view(frame + 1) @ np.linalg.inv(view(frame))
-        return cameras
+    def perspective(self) -> Perspective | None:
+        courses = [course_of(self._survey, id) for id in self._take.cast.subjects]
+        ground = learn_ground(self._survey, self._shot, courses)
+        return ground.height if ground else None
 
-    def without(self, time: int, ids: frozenset[int]) -> np.ndarray:
-        """A new full-size frame, with the background in place of those subjects."""
-        cutouts, key = self.cutouts(time), (self._take.filmed(time), ids)
-        if key not in self._held:
-            image = cutouts.frame(key[0]).copy()
-            for track in cutouts.scene.tracks:
-                if track.id in ids and key[0] in track.sightings:
-                    box, plate, support, _ = cutouts._setting(track.sightings[key[0]])
-                    lay(weighted(cv2.cvtColor(plate, cv2.COLOR_RGB2RGBA), support), box, image)
+    def drift(self, start: int, time: int, point: complex) -> complex:
+        """How far the camera moves a point of the ground between two frames of a path."""
+        if start + time >= len(self._take.footage):
+            return 0
+        return self._survey.camera_step(self._take.filmed(start + time), point)[0]
+
+    def prepare(self, time: int) -> None:
+        """Complete those whom the directed objects hid in the footage of a stretch."""
+        if (stretch := self.stretch(time)) not in self._mendings:
+            self._mendings = {stretch: self._mended(self.lifter(time), self._frames(stretch))}
+
+    def emptied(self, time: int) -> Canvas:
+        """A frame without the objects that are on their paths by then."""
+        frame, lifter, gone = self._take.filmed(time), self.lifter(time), self._gone(time)
+        if gone not in self._held:
+            self.prepare(time)
+            canvas, present = self._take.source.canvas(frame), lifter.present(frame)
+            spared = [seen for id, seen in present.items() if id not in gone]
+            covers = [lifter.cover(present[id], spared) for id in present.keys() & gone]
+            for box, layer in covers + self._mendings[self.stretch(time)].get(frame, []):
+                canvas.lay(layer, box)
             if time < len(self._take.footage):
-                return image
-            self._held = {key: image}
-        return self._held[key].copy()
+                return canvas
+            self._held = {gone: canvas}
+        return self._held[gone].copy()
 
-    def hide(self, layer: np.ndarray, box: Box, ground: float, time: int, gone: Set[int]) -> None:
+    def hide(self, layer: np.ndarray, box: Box, ground: float, time: int) -> None:
         """Clear a layer where it is behind someone filmed, whose feet are below `ground`."""
-        frame, cutouts = self._take.filmed(time), self.cutouts(time)
-        filmed = self._take.filmed_boxes(frame)
-        for track in cutouts.scene.tracks:
-            if track.id in gone or frame not in track.sightings:
-                continue
-            if filmed[track.id][3] > ground and overlaps(filmed[track.id], np.array(box)):
-                layer[:] = weighted(layer, 1 - self._body(cutouts, track, frame, box))
+        frame, lifter = self._take.filmed(time), self.lifter(time)
+        present = lifter.present(frame)
+        for id in present.keys() - self._gone(time):
+            x0, y0, x1, y1 = self._take.tracks[id][frame]
+            if y1 > ground and x0 < box[2] and y0 < box[3] and x1 > box[0] and y1 > box[1]:
+                body = lifter.cutout(present[id], shadow=False)
+                to_body = body.from_world @ np.linalg.inv(lifter.from_world(frame))
+                alpha = cv2.extractChannel(body.image, 3)
+                alpha = pulled(alpha, to_body @ translation(*box[:2]), size_of(layer))
+                layer[:] = weighted(layer, 1 - alpha)
 
-    def _body(self, cutouts: Cutouts, track: Track, frame: int, box: Box) -> np.ndarray:
-        """The opacity of a filmed subject within a box, without its shadow."""
-        picture, seen = cutouts.picture(track, frame), track.sightings[frame]
-        size = box[2] - box[0], box[3] - box[1]
-        to_world = np.linalg.inv(cutouts.from_world(frame)) @ translation(*box[:2])
-        alpha = pulled(cv2.extractChannel(picture.image, 3), picture.from_world @ to_world, size)
-        near = cv2.dilate(np.pad(seen.mask, 2), square(1)).astype(np.float32)
-        to_near = translation(2 - seen.x, 2 - seen.y) @ cutouts.scene.camera.view(frame) @ to_world
-        return np.clip(alpha, 0, 1) * pulled(near, to_near, size_of(alpha))
+    def _frames(self, stretch: int) -> range:
+        return self._take.footage[stretch * self._length : (stretch + 1) * self._length]
 
-    def _reach(self, frames: range) -> int:
-        """As far to each side as there is room for; where the shot ends, further to the other."""
-        shot = next(shot for shot in self._take.cast.shots if frames.start in shot)
-        spare = self._room - len(frames)
-        return spare - min(frames.start - shot.start, shot.stop - frames.stop, spare // 2)
+    def _gone(self, time: int) -> frozenset[int]:
+        return frozenset(id for id, start in self._starts.items() if time > start)
 
+    def _mended(self, lifter: Lifter, frames: range) -> dict[int, list[tuple[Box, np.ndarray]]]:
+        """By frame, the layers that put back what the directed objects hid of the others."""
+        scene = lifter.scene
+        mendings: dict[int, list[tuple[Box, np.ndarray]]] = {}
+        for track in (track for track in scene.tracks if track.id not in self._take.paths):
+            masks = {frame: self._hiding(lifter, track.id, frame) for frame in frames}
+            hidden = {frame: mask for frame, mask in masks.items() if mask is not None}
+            for completion in complete(lifter, track, hidden, frames) if hidden else ():
+                for frame in hidden.keys() & set(completion.frames):
+                    if painted := completion.layer.painted(frame):
+                        box, layer = painted
+                        hole = blurred(cv2.dilate(hidden[frame], square(2)).astype("f"), 0.8)
+                        hole = lifter.enlarged(hole, (0, 0, *scene.window.size), box)
+                        mendings.setdefault(frame, []).append((box, weighted(layer, hole)))
+        return mendings
 
-def lay(layer: np.ndarray, box: Box, image: np.ndarray) -> None:
-    """Lay a premultiplied float32 RGBA layer over a box of an integer frame, in place."""
-    mixed = cv2.max(over(layer, as_float(image[region(box)])), (0, 0, 0, 0))
-    deep = image.dtype != np.uint8
-    image[region(box)] = (
-        np.minimum(mixed * 257 + 0.5, 65535) if deep else cv2.convertScaleAbs(mixed)
-    )
+    def _hiding(self, lifter: Lifter, id: int, frame: int) -> np.ndarray | None:
+        """The thumbnail mask of the directed objects that stood in front of a subject, if any."""
+        boxes, present, masks = self._take.tracks, lifter.present(frame), []
+        if (own := boxes[id].get(frame)) is not None:
+            for other in present.keys() & self._gone(frame - self._take.opening):
+                box = boxes[other][frame]
+                nearer = box[3] > own[3] - LEVEL * heights_of(own)
+                if nearer and overlaps(box, own) > NOTICED * areas_of(own):
+                    masks.append(present[other].within((0, 0, *lifter.scene.window.size)))
+        return np.bitwise_or.reduce(masks) if masks else None

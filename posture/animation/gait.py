@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
+from scipy.ndimage import binary_opening, gaussian_filter1d
 
 from posture.animation.repertoire import RUN_SECONDS, Repertoire
-from posture.animation.routing import STRETCH, TILT, Route, find_route
+from posture.animation.routing import SHUFFLE, SHUFFLING_STRADDLE, STRETCH, TILT, Route, find_route
 
 # Nobody starts, stops or turns at once: a path's corners are rounded over this long.
 CORNER_SECONDS = 0.15
@@ -14,6 +14,7 @@ CORNER_SECONDS = 0.15
 LEFTOVER_SECONDS = 0.5
 # In body heights: the most that the object strays from its path, and the length of a step.
 LEEWAY, STEP = 0.11, 0.4
+SHUFFLE_SECONDS = 0.4  # for which each foot moves
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +27,7 @@ class Gait:
     offsets: np.ndarray  # (T, 2) of the ground point from the path, in body heights
     leans: np.ndarray  # (T, 2) of the trunk from there
     bends: np.ndarray  # (T, 2) how far a foot is moved for each unit that it is right of the hip
+    shuffles: np.ndarray  # (T, 2) how far the foot on the right is moved, and the other one back
     sliding: float  # the mean speed of a planted foot, in body heights a second
 
 
@@ -35,7 +37,7 @@ def plan_gait(repertoire: Repertoire, start: int, path: np.ndarray, rate: float)
     wanted = np.diff(rounded, axis=0)
     route = find_route(repertoire, start, wanted * rate, rate)
     own = repertoire.travel[route.reached[1:]] - repertoire.travel[route.shown[:-1]]
-    bends = _bends(own, wanted) * repertoire.legged
+    bends = _bends(own, wanted) * repertoire.poses.legged
     steps = own + bends[1:] * own[:, :1]
     walked = path[0] + np.vstack([(0, 0), np.cumsum(steps, axis=0)])
     offsets = walked + _eased(rounded - walked, LEFTOVER_SECONDS * rate) - path
@@ -43,9 +45,36 @@ def plan_gait(repertoire: Repertoire, start: int, path: np.ndarray, rate: float)
     # A posture that is shown twice, or skipped, would jolt the trunk.
     feet = path + offsets
     leans = _eased(feet, max(1.0, 0.06 * rate)) - feet
-    slides = np.hypot(*(np.diff(feet, axis=0) - steps).T)
-    sliding = float(slides.sum() * rate / len(path))
-    return Gait(route.shown, *_blends(repertoire, route, rate), offsets, leans, bends, sliding)
+    slides = np.diff(feet, axis=0) - steps
+    shuffled = _limited(slides, SHUFFLE / rate) * _shuffling(repertoire, route, rate)[:, None]
+    sliding = float(np.hypot(*(slides - shuffled).T).sum() * rate / len(path))
+    blends = _blends(repertoire, route, rate)
+    return Gait(route.shown, *blends, offsets, leans, bends, _shuffles(shuffled, rate), sliding)
+
+
+def _shuffling(repertoire: Repertoire, route: Route, rate: float) -> np.ndarray:
+    """For each step of the route, whether it belongs to a long hold with the feet apart."""
+    poses = repertoire.poses
+    apart = poses.straddles[repertoire.postures[route.shown[1:]]] > SHUFFLING_STRADDLE
+    held = (route.shown[1:] == route.shown[:-1]) & apart & poses.legged
+    return binary_opening(held, np.ones(max(2, round(SHUFFLE_SECONDS * rate)), bool))
+
+
+def _shuffles(slides: np.ndarray, rate: float) -> np.ndarray:
+    """Each foot in turn undoes the body's `slides`, while the other goes twice as far."""
+    shuffles, half, begun = (
+        np.zeros((len(slides) + 1, 2)),
+        max(1, round(SHUFFLE_SECONDS * rate / 2)),
+        0,
+    )
+    for time, slide in enumerate(slides):
+        if slide.any():
+            shuffles[time + 1] = shuffles[time] + slide * (-1) ** (
+                (time - begun + half) // (2 * half)
+            )
+        else:
+            shuffles[time + 1], begun = shuffles[time] * half / (half + 1), time + 1
+    return shuffles
 
 
 def _eased(points: np.ndarray, sigma: float) -> np.ndarray:

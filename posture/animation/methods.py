@@ -12,10 +12,11 @@ if TYPE_CHECKING:
     import numpy as np
 
     from posture.animation.take import Take
+    from posture.media.fresh import Canvas
     from posture.report import Observer
 
     # Prepares, and returns the `len(take)` frames, of the source's size and type, to be drawn.
-    Method = Callable[[Take, Observer], Iterator[np.ndarray]]
+    Method = Callable[[Take, Observer], Iterator[np.ndarray | Canvas]]
 
 Model = str | os.PathLike[str] | None
 

@@ -25,6 +25,8 @@ def load_paths(
     is_file = isinstance(keys, str | os.PathLike)
     if isinstance(keys, str | os.PathLike):
         keys = read_boxes(keys, size=size, keyframes=True, note=note)
+    if not isinstance(keys, Mapping):
+        raise InputError("paths must be of the form {id: {time: (x0, y0, x1, y1)}}, or a file")
     tracks = {id: _checked(id, track) for id, track in keys.items()}
     if not tracks:
         raise InputError("there are no paths; give at least one")

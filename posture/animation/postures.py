@@ -1,25 +1,28 @@
 """The `postures` method: objects are lifted off the footage and walk their paths."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
 from posture.animation import stills
-from posture.animation.footage import Footage, lay
+from posture.animation.footage import Footage
 from posture.animation.paths import heights_of, start_of
+from posture.animation.poses import measure_poses
 from posture.animation.puppet import Puppet, plan_puppet
-from posture.animation.repertoire import MOST_POSTURES, build_repertoire
+from posture.animation.repertoire import build_repertoire
 from posture.animation.take import Take
+from posture.media.fresh import Canvas
 from posture.report import Observer
 
-# For the cut-outs of one object, each of which takes about twice the square of its height.
-PICTURE_BYTES = 1_500_000_000
-FEWEST_POSTURES = 60
+# For the cut-outs of one object, each of which takes at most the square of its height in pixels.
+PICTURE_BYTES = 1_000_000_000
+FEWEST_POSTURES, MOST_POSTURES = 60, 400
 # Body heights a second. A walk is about 0.8.
 VISIBLE_SLIDING = 0.25
 
 
-def direct(take: Take, told: Observer) -> Iterator[np.ndarray]:
+def direct(take: Take, told: Observer) -> Iterator[Canvas]:
     """Choose every object's postures and cut them out. The frames are drawn as they are read."""
     if len(take.source) == 1:
         return stills.direct(take.cast, take.paths)
@@ -30,7 +33,7 @@ def direct(take: Take, told: Observer) -> Iterator[np.ndarray]:
         group = {id: time for id, time in starts.items() if footage.stretch(time) == stretch}
         puppets |= _puppets(take, footage, group, told)
     for id, puppet in puppets.items():
-        if puppet.repertoire.legged and puppet.gait.sliding > VISIBLE_SLIDING:
+        if puppet.repertoire.poses.legged and puppet.gait.sliding > VISIBLE_SLIDING:
             told.note(
                 f"the object of path {take.names[id]} was never filmed moving that way or that "
                 "fast, so its feet slide"
@@ -40,6 +43,7 @@ def direct(take: Take, told: Observer) -> Iterator[np.ndarray]:
             f"the shot ends after {len(take.footage)} of the {len(take)} frames; "
             "from there on, whatever has no path stands still"
         )
+    footage.prepare(0)
     return (_frame(take, footage, puppets, starts, time) for time in range(len(take)))
 
 
@@ -47,37 +51,37 @@ def _puppets(
     take: Take, footage: Footage, starts: dict[int, int], told: Observer
 ) -> dict[int, Puppet]:
     """The puppets whose paths start within one stretch of the footage."""
-    cameras, cutouts, puppets = footage.cameras, footage.cutouts(min(starts.values())), {}
-    tracks = {track.id: track for track in cutouts.scene.tracks}
+    lifter, rate, puppets = footage.lifter(min(starts.values())), take.source.rate, {}
+    tracks = {track.id: track for track in lifter.scene.tracks}
     for id, time in starts.items():
         frame, boxes = take.filmed(time), take.paths[id][time:]
-        limit = int(PICTURE_BYTES / (32 * heights_of(take.cast.boxes(id)[frame]) ** 2 + 1))
+        limit = int(PICTURE_BYTES / (16 * heights_of(take.tracks[id][frame]) ** 2 + 1))
         limit = min(max(limit, FEWEST_POSTURES), MOST_POSTURES)
-        repertoire = build_repertoire(cutouts.scene, tracks[id], frame, limit)
-        start, from_world = repertoire.bank.own[frame], cutouts.from_world(frame)
-        rate = take.source.rate
-        puppets[id] = plan_puppet(repertoire, start, from_world, boxes, cameras[time:], rate)
+        poses = measure_poses(lifter.scene, tracks[id], frame, limit, footage.perspective)
+        start, drift = poses.bank.own[frame], partial(footage.drift, time)
+        repertoire, from_world = build_repertoire(poses, rate), lifter.from_world(frame)
+        puppets[id] = plan_puppet(repertoire, start, from_world, boxes, drift, rate)
     wanted = sorted(
-        (int(puppet.repertoire.bank.frames[posture]), id, posture)
+        (int(puppet.repertoire.poses.bank.frames[posture]), id, posture)
         for id, puppet in puppets.items()
         for posture in puppet.postures
     )
     for done, (frame, id, posture) in enumerate(wanted, start=1):
-        puppets[id].pictures[posture] = cutouts.picture(tracks[id], frame)
+        puppets[id].pictures[posture] = lifter.cutout(tracks[id].sightings[frame])
         told.progress("cut-outs", done, len(wanted))
     return puppets
 
 
 def _frame(
     take: Take, footage: Footage, puppets: dict[int, Puppet], starts: dict[int, int], time: int
-) -> np.ndarray:
+) -> Canvas:
     """An object is as filmed up to its first key. Lower feet are nearer."""
     directed = {id: time - start for id, start in starts.items() if time > start}
-    image = footage.without(time, frozenset(directed))
+    canvas = footage.emptied(time)
     for id in sorted(directed, key=lambda id: puppets[id].grounds[directed[id], 1]):
         in_view = np.isfinite(take.paths[id][time, 0])
         if in_view and (painted := puppets[id].painted(directed[id], take.source.size)):
             box, layer = painted
-            footage.hide(layer, box, puppets[id].grounds[directed[id], 1], time, directed.keys())
-            lay(layer, box, image)
-    return image
+            footage.hide(layer, box, puppets[id].grounds[directed[id], 1], time)
+            canvas.lay(layer, box)
+    return canvas

@@ -15,10 +15,12 @@ from posture.jit import kernel
 # How far a stride may be shortened or lengthened, and tilted into the picture.
 STRETCH, TILT = 0.3, 0.45
 FASTEST = 2.5
+# Where no filmed step suits, one posture with its feet this far apart shuffles, up to this fast.
+SHUFFLING_STRADDLE, SHUFFLE = 0.15, 0.35
 # Someone who hurries takes this share of it, in logarithms, as tempo; the rest as stride.
 TEMPO_SHARE = 0.7
 SLIDING, TEMPO, BENDING = 12.0, 2.0, 3.0
-FROZEN, FROZEN_ASTRIDE, GLIDING = 0.8, 30.0, 15.0
+FROZEN, FROZEN_ASTRIDE, FROZEN_MOVING = 0.8, 30.0, 15.0
 # A long path is searched in blocks of this many frames, with a look at those that follow.
 BLOCK, LOOK_AHEAD = 1000, 150
 
@@ -33,13 +35,15 @@ class Route:
 
 def find_route(repertoire: Repertoire, start: int, velocities: np.ndarray, rate: float) -> Route:
     """The route from state `start` along (T - 1, 2) `velocities`, in body heights a second."""
+    legged = float(repertoire.poses.legged)
+    straddles = repertoire.poses.straddles[repertoire.postures] * legged
     rows = [np.array([[start, start]])]
     for first in range(0, len(velocities), BLOCK):
         found = _search(
             rows[-1][-1, 1], np.ascontiguousarray(velocities[first : first + BLOCK + LOOK_AHEAD]),
             repertoire.velocities, repertoire.runs[:, 1].copy(), repertoire.costs,
-            repertoire.straddles * repertoire.legged, repertoire.jumps, repertoire.jump_costs,
-            float(repertoire.legged), 1 / rate,
+            straddles, repertoire.jumps, repertoire.jump_costs,
+            legged, 1 / rate,
         )  # fmt: skip
         rows.append(found[:BLOCK])
     return Route(*np.vstack(rows).T)
@@ -101,12 +105,14 @@ def _misfit(
     x: float, y: float, u: float, v: float, tempo: float, straddle: float, legged: float
 ) -> float:
     """The cost of travelling at x, y on postures that travel at u, v when played at tempo 1."""
+    if tempo == 0:
+        speed = np.sqrt(x * x + y * y)
+        slide = max(speed - SHUFFLE * (straddle > SHUFFLING_STRADDLE), 0)
+        astride = FROZEN_ASTRIDE * straddle * max(1 - 5 * speed / SHUFFLE, 0.1)
+        return SLIDING * slide + FROZEN + astride + legged * FROZEN_MOVING * speed
     across = legged * abs(tempo * u)
     lack_x, lack_y = abs(x - tempo * u), abs(y - tempo * v)
     bend_x, bend_y = min(lack_x, STRETCH * across), min(lack_y, TILT * across)
     slide = np.sqrt((lack_x - bend_x) ** 2 + (lack_y - bend_y) ** 2)
     cost = SLIDING * slide + BENDING * (bend_x**2 + bend_y**2) / (across**2 + 1e-3)
-    frozen = FROZEN_ASTRIDE * straddle * max(1 - 3 * tempo, 0)
-    if tempo == 0:
-        return cost + frozen + FROZEN + legged * GLIDING * np.sqrt(x * x + y * y)
-    return cost + frozen + TEMPO * (tempo - 1) ** 2
+    return cost + TEMPO * (tempo - 1) ** 2 + FROZEN_ASTRIDE * straddle * max(1 - 3 * tempo, 0)

@@ -5,12 +5,13 @@ from collections.abc import Iterator, Mapping
 import cv2
 import numpy as np
 
-from compositing.filters import blurred, difference, spread, square, weighted
-from compositing.geometry import corners, pulled, scaling, transformed, translation
-from compositing.mattes import lift
+from compositing.filters import blurred, difference, disc, spread, square, weighted
+from compositing.geometry import corners, scaling, size_of, transformed, translation
+from compositing.keying import key
 from compositing.segmentation import cut_out
-from posture.animation.footage import lay
 from posture.animation.paths import Paths, centres_of, heights_of, start_of
+from posture.insertion.lifting import moved
+from posture.media.fresh import Canvas
 from posture.scene.cast import Cast, Subject
 from posture.scene.cutouts import Box, as_float, box_around, region
 from posture.scene.tracks import sighting
@@ -18,8 +19,9 @@ from posture.source import FrameSource, reduced
 
 # Outlines are found at no more than this many pixels along the box.
 OUTLINE_PIXELS = 260
-# Grey levels, and a multiple of the surroundings' own unevenness, by which an object stands out.
-LEAST_CONTRAST, LEAST_RATIO = 18, 1.6
+# Grey levels, and a multiple of the surroundings' roughness, by which an object stands out,
+# and the share of its box in which it must.
+LEAST_CONTRAST, LEAST_RATIO, LEAST_FILL = 22, 4, 0.12
 SEARCH_PIXELS = 48  # along the hole, when looking for a patch to fill it
 
 
@@ -36,75 +38,98 @@ def still_cast(source: FrameSource, boxes: Mapping[int, np.ndarray]) -> Cast:
 
 
 def _outline(image: np.ndarray, box: np.ndarray) -> np.ndarray:
-    extent = (box[2:] - box[:2]).max()
-    near = box_around(corners(box), image.shape[1::-1], 6 + extent / 4)
-    zoom = min(1, OUTLINE_PIXELS / extent)
-    size = np.subtract(near[2:], near[:2])
+    """The uint8 0/1 mask of what a box holds; empty if its surroundings explain it."""
+    extent, mask = (box[2:] - box[:2]).max(), np.zeros(image.shape[:2], np.uint8)
+    near = box_around(corners(box), size_of(image), 6 + extent)
+    zoom, size = min(1, OUTLINE_PIXELS / extent), np.subtract(near[2:], near[:2])
     small = reduced(image[region(near)], tuple(np.ceil(size * zoom).astype(int).tolist()))
     inner = (box - np.tile(near[:2], 2)) * zoom + np.array([-1, -1, 1, 1])
     inside = np.zeros(small.shape[:2], np.uint8)
-    inside[region(box_around(corners(inner), small.shape[1::-1]))] = 1
-    mask = np.zeros(image.shape[:2], np.uint8)
-    if inside.any() and not inside.all():
-        unlike = _unlike_surroundings(small, inside)
-        body = cut_out(small, inner, unlike, tight=True)
-        if (unlike & body).sum() > max(0.05 * inside.sum(), 0.15 * body.sum()):
-            mask[region(near)] = cv2.resize(body * 255, size.tolist()) > 127
+    inside[region(box_around(corners(inner), size_of(small)))] = 1
+    if not inside.any() or inside.all():
+        return mask
+    unlike = _unexplained(small, inside)
+    if unlike.sum() > LEAST_FILL * inside.sum():
+        body = _figure(small, inner, unlike)
+        mask[region(near)] = cv2.resize(body * 255, size.tolist()) > 127
     return mask
 
 
-def _unlike_surroundings(image: np.ndarray, inside: np.ndarray) -> np.ndarray:
-    """The pixels of a box that its surroundings, continued smoothly, do not explain."""
-    pixels = blurred(as_float(image), 1.0)
-    change = difference(pixels, spread(pixels, 1 - inside.astype(np.float32)))
-    usual = np.percentile(
-        difference(pixels, blurred(pixels, max(inside.shape) / 12))[inside == 0], 80
-    )
-    return inside & (change > max(LEAST_CONTRAST, LEAST_RATIO * usual))
+def _figure(image: np.ndarray, box: np.ndarray, unlike: np.ndarray) -> np.ndarray:
+    """GrabCut finds the dim parts, but goes by colour alone and so drops heads and feet."""
+    sides = box[2:] - box[:2]
+    limb = disc(1 + round(sides.max() / 20))
+    solid = cv2.morphologyEx(unlike, cv2.MORPH_OPEN, square(1 + int(sides.max() / 150)))
+    ends = np.zeros_like(unlike)
+    for part in ((0.3, 0, 0.7, 1), (0, 0.8, 1, 1)):
+        ends[region(box_around(box[:2] + sides * np.reshape(part, (2, 2)), size_of(image)))] = 1
+    body = cut_out(image, box, solid, tight=True) & cv2.dilate(solid, limb)
+    body = cv2.medianBlur(body | (unlike & ends & cv2.dilate(solid, disc(2))), 3)
+    count, labels, stats, _ = cv2.connectedComponentsWithStats(cv2.dilate(body, disc(1)))
+    return body * (labels == 1 + stats[1:, cv2.CC_STAT_AREA].argmax()) if count > 1 else body
 
 
-def direct(cast: Cast, paths: Paths) -> Iterator[np.ndarray]:
+def _unexplained(image: np.ndarray, inside: np.ndarray) -> np.ndarray:
+    """What of a box is like neither its filling nor what lies level with it on both sides."""
+    empty, soft = Canvas(image), blurred(image, 0.7)
+    place, filling = _filling(image, inside, inside)
+    empty.lay(filling, place)
+    change = difference(soft, blurred(empty.rgb(), 0.7))
+    x, _, width, height = cv2.boundingRect(inside)
+    if x > 0 and x + width < image.shape[1]:
+        sides = (soft[:, column, None].repeat(image.shape[1], 1) for column in (x - 1, x + width))
+        change = np.minimum(change, np.maximum(*(difference(soft, side) for side in sides)))
+    rim = cv2.dilate(inside, square(2 + max(width, height) // 10)) > inside
+    roughness = np.median(difference(soft, blurred(image, 3.0))[rim])
+    return inside & (change > max(LEAST_CONTRAST, LEAST_RATIO * roughness))
+
+
+def direct(cast: Cast, paths: Paths) -> Iterator[Canvas]:
     """Each cut-out keeps its place in its box, and grows with the box's height."""
     picture = cast.source.frame(0)
     masks = {id: cast[id][0] for id in paths}
     holes = {id: np.zeros(picture.shape[:2], np.uint8) for id in paths}
     for id, seen in masks.items():
         holes[id][seen.region] = seen.mask
-    plate, cutouts = picture.copy(), {}
+    plate, cutouts = Canvas(picture), {}
     grown = {id: cv2.dilate(holes[id], square(2 + masks[id].extent // 30)) for id in paths}
     unknown = np.bitwise_or.reduce(list(grown.values()))
     for id in paths:
-        box, filling = _filling(plate, grown[id], unknown)
-        lay(filling, box, plate)
+        box, filling = _filling(plate.rgb(), grown[id], unknown)
+        plate.lay(filling, box)
         unknown &= ~grown[id]
     for id, seen in masks.items():
         box = box_around(corners(seen.box), cast.size, 4)
         body = holes[id][region(box)].astype(np.float32)
-        pixels, behind = as_float(picture[region(box)]), as_float(plate[region(box)])
-        cutouts[id] = box, lift(pixels, behind, body, blurred(cv2.dilate(body, square(1)), 0.7), 1)
+        pixels, behind = as_float(picture[region(box)]), as_float(plate.rgb()[region(box)])
+        matte = key(pixels, behind, body, 1 + seen.extent // OUTLINE_PIXELS)
+        layer = np.dstack([matte.colour, matte.alpha])
+        cutouts[id] = tuple(np.add(box, (-2, -2, 2, 2))), np.pad(layer, ((2, 2), (2, 2), (0, 0)))
     firsts = {id: path[start_of(path)] for id, path in paths.items()}
     for time in range(len(next(iter(paths.values())))):
         boxes = {id: path[max(time, start_of(path))] for id, path in paths.items()}
-        image = plate.copy() if time else picture
+        canvas = plate.copy() if time else Canvas(picture)
         shown = [id for id, box in boxes.items() if time and np.isfinite(box[0])]
         for id in sorted(shown, key=lambda id: boxes[id][3]):
-            _place(*cutouts[id], firsts[id], boxes[id], image)
-        yield image
+            _place(*cutouts[id], firsts[id], boxes[id], canvas, cast.size)
+        yield canvas
 
 
 def _place(
-    home: Box, layer: np.ndarray, first: np.ndarray, now: np.ndarray, image: np.ndarray
+    home: Box,
+    layer: np.ndarray,
+    first: np.ndarray,
+    now: np.ndarray,
+    canvas: Canvas,
+    size: tuple[int, int],
 ) -> None:
     zoom = heights_of(now) / heights_of(first)
     to_frame = translation(*centres_of(now) - 0.5) @ scaling(zoom, zoom)
     to_frame = to_frame @ translation(*np.subtract(home[:2], centres_of(first) - 0.5))
-    box = box_around(
-        transformed(corners((0, 0, *layer.shape[1::-1])), to_frame), image.shape[1::-1]
-    )
+    box = box_around(transformed(corners((0, 0, *size_of(layer))), to_frame), size)
     if box[0] < box[2] and box[1] < box[3]:
-        layer = blurred(layer, 0.4 / zoom) if zoom < 0.7 else layer
-        to_layer = np.linalg.inv(to_frame) @ translation(*box[:2])
-        lay(pulled(layer, to_layer, (box[2] - box[0], box[3] - box[1])), box, image)
+        to_box, room = translation(-box[0], -box[1]) @ to_frame, (box[2] - box[0], box[3] - box[1])
+        canvas.lay(moved(layer, to_box, room), box)
 
 
 def _filling(image: np.ndarray, hole: np.ndarray, unknown: np.ndarray) -> tuple[Box, np.ndarray]:
@@ -122,22 +147,21 @@ def _filling(image: np.ndarray, hole: np.ndarray, unknown: np.ndarray) -> tuple[
 def _likest_patch(image: np.ndarray, box: Box, unknown: np.ndarray) -> np.ndarray | None:
     """The float32 pixels of a box's size nearby, all known, that are most like its known ones."""
     width, height = box[2] - box[0], box[3] - box[1]
-    near = box_around(corners(box), image.shape[1::-1], 2 * max(width, height))
+    near = box_around(corners(box), size_of(image), 2 * max(width, height))
     pixels, hidden = as_float(image[region(near)]), unknown[region(near)].astype(np.float32)
-    step = max(1, max(width, height) // SEARCH_PIXELS)
-    x, y = box[0] - near[0], box[1] - near[1]
-    coarse, blocked = (
-        blurred(i, step / 2)[y % step :: step, x % step :: step] for i in (pixels, hidden)
-    )
-    own = np.s_[
-        y // step : -(-(y // step * step + height) // step),
-        x // step : -(-(x // step * step + width) // step),
-    ]
-    known = (blocked[own] < 0.01).astype(np.float32)
+    known = 1 - unknown[region(box)].astype(np.float32)
     # The smooth guess inside the hole counts a little, so that no other object is copied in.
-    weights = cv2.merge([0.3 + 0.7 * known] * 3)
-    costs = cv2.matchTemplate(coarse, spread(coarse[own], known), cv2.TM_SQDIFF, mask=weights)
-    costs[cv2.matchTemplate(blocked, np.ones_like(known), cv2.TM_CCORR) > 0.5] = np.inf
-    row, column = np.unravel_index(costs[: len(costs) - 1 or 1].argmin(), costs.shape)
-    patch = pixels[y % step + row * step :, x % step + column * step :][:height, :width]
-    return patch if np.isfinite(costs[row, column]) and patch.shape[:2] == (height, width) else None
+    guess, weights = spread(as_float(image[region(box)]), known), 0.1 + 0.9 * known
+    coarse = max(1, max(width, height) // SEARCH_PIXELS)
+    for step, slack in ((coarse, coarse), (1, 0)):
+        room, wanted, counts, blocked = (
+            blurred(one, step / 2)[::step, ::step] for one in (pixels, guess, weights, hidden)
+        )
+        costs = cv2.matchTemplate(room, wanted, cv2.TM_SQDIFF, mask=cv2.merge([counts] * 3))
+        costs[cv2.matchTemplate(blocked, np.ones_like(counts), cv2.TM_CCORR) > 0.5] = np.inf
+        if not np.isfinite(costs.min()):
+            return None
+        y, x = np.multiply(np.unravel_index(costs.argmin(), costs.shape), step)
+        best = np.s_[max(y - slack, 0) : y + height + slack, max(x - slack, 0) : x + width + slack]
+        pixels, hidden = pixels[best], hidden[best]
+    return pixels

@@ -9,10 +9,14 @@ import numpy as np
 from posture.animation.paths import Paths, areas_of, heights_of, overlaps, start_of
 from posture.animation.stills import still_cast
 from posture.errors import InputError
+from posture.media import Clip
 from posture.media.boxes import read_boxes
+from posture.media.fresh import Canvas
+from posture.media.regions import read_region
 from posture.report import Observer
 from posture.scene.cast import Cast
 from posture.scene.casting import Boxes, cast_from_boxes, find_cast
+from posture.scene.cutouts import Box, region
 from posture.scene.window import thumbnail_size
 from posture.source import FrameSource
 
@@ -41,6 +45,14 @@ class Excerpt:
 
     def frame(self, index: int) -> np.ndarray:
         return self._source.frame(self._frames[index])
+
+    def canvas(self, index: int) -> Canvas:
+        return Canvas.of(self._source, self._frames[index])
+
+    def region(self, index: int, box: Box) -> np.ndarray:
+        if isinstance(self._source, Clip):
+            return read_region(self._source, self._frames[index], box)
+        return self.frame(index)[region(box)]
 
     def thumbnail(self, index: int, size: tuple[int, int]) -> np.ndarray:
         if (index, size) in self._kept:
@@ -71,7 +83,8 @@ class Take:
         return len(next(iter(self.paths.values())))
 
     @property
-    def source(self) -> FrameSource:
+    def source(self) -> Excerpt:
+        assert isinstance(self.cast.source, Excerpt)
         return self.cast.source
 
     @cached_property
@@ -92,10 +105,10 @@ class Take:
         return {id: box for id, box in boxes.items() if np.isfinite(box[0])}
 
     def filmed_boxes(self, frame: int) -> dict[int, np.ndarray]:
-        return {id: track[frame] for id, track in self._tracks.items() if frame in track}
+        return {id: track[frame] for id, track in self.tracks.items() if frame in track}
 
     @cached_property
-    def _tracks(self) -> dict[int, dict[int, np.ndarray]]:
+    def tracks(self) -> dict[int, dict[int, np.ndarray]]:
         return {id: self.cast.boxes(id) for id in self.cast.subjects}
 
 
@@ -108,7 +121,7 @@ def set_up(source: FrameSource, frame: int, paths: Paths, tracks: Tracks, told: 
             raise InputError(f"{_described(name, box)} lies outside the {size} picture")
     if len(source) == 1:
         check_frame(source, frame)
-        cast = still_cast(source, firsts)
+        cast = still_cast(Excerpt(source, range(1)), firsts)
         for name in sorted(paths.keys() - cast.subjects.keys()):
             raise InputError(
                 f"{_described(name, firsts[name])} is on nothing that stands out from its "

@@ -14,8 +14,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 from scipy.optimize import linear_sum_assignment
+from scipy.signal import find_peaks
 
-from compositing.filters import blurred, difference
+from compositing.filters import blurred, difference, disc
 from compositing.geometry import corners, size_of
 from compositing.plates import exposure, median_plate
 from compositing.segmentation import foreground, plate_model
@@ -37,9 +38,10 @@ Clip = FrameSource | np.ndarray | Sequence[np.ndarray]
 
 TOLERANCE = 0.2  # of the path's height
 PLATE_SAMPLES = 21
-# In body heights: the band above the lowest point in which feet stand, and a foot's length.
-FOOT_BAND, FOOT_LENGTH = 0.14, 0.16
-FASTEST_FOOT = 3.0  # body heights a second
+THINNEST = 0.04  # of a height: what is thinner is a fluttering tape, not a limb
+# In body heights: the band above the lowest point in which feet stand, and a foot's size.
+FOOT_BAND, FOOT = 0.16, (0.16, 0.08)
+TRAVELLING, FASTEST_FOOT = 0.1, 3.0  # body heights a second
 FOOT_CONTRAST = 22  # grey levels
 SETS, RESAMPLES = 15, 2000
 
@@ -127,12 +129,14 @@ def track_result(source: FrameSource, height: float, background: np.ndarray | No
     size, frames, camera = legible_size(source.size, height), list(range(len(source))), Camera({})
     window = Window(source, {frame: source.thumbnail(frame, size) for frame in frames})
     plate = reduced(background_of(source) if background is None else background, size)
+    limb = disc(round(THINNEST * height * size[1] / source.size[1] / 2))
     masks = {}
     for frame, image in window.thumbnails.items():
         if frame % PLATE_SAMPLES == 0:
             lit = cv2.transform(plate, np.diag(exposure(image, plate)))
             model = plate_model(lit, [lit])
-        masks[frame] = foreground(image, model)
+        mask = foreground(image, model)
+        masks[frame] = mask & cv2.dilate(cv2.erode(mask, limb), limb, iterations=3)
     tracks = [
         t for t in follow(frames, masks, window, camera) if len(t.sightings) > min(2, frames[-1])
     ]
@@ -146,31 +150,28 @@ def track_result(source: FrameSource, height: float, background: np.ndarray | No
 def foot_sliding(
     clip: Clip, boxes: Boxes, *, background: np.ndarray | None = None, rate: float = 30.0
 ) -> float:
-    """The mean speed of the stillest foot in a fixed camera's clip, in body heights a second.
+    """The median speed of the planted foot in a fixed camera's clip, in body heights a second.
 
-    `boxes` are by id and frame. A cut-out that glides scores its own speed, and a real walker the
-    little by which a foot rolls. Boxes that touch each other or the picture's edge are left out,
-    and with none left the result is NaN.
+    That is the stillest foot of a body that travels. A cut-out that glides scores its own speed,
+    and a real walker the little by which a foot rolls. `boxes` are by id and frame. Those that
+    touch each other or the picture's edge are left out, and with none left the result is NaN.
     """
     source = _source(clip, rate)
     plate = reduced(background_of(source) if background is None else background, source.size)
-    speeds = []
+    lag, speeds = max(1, round(0.3 * source.rate)), []
     for frame in range(len(source) - 1):
-        pairs = [
-            (one[frame], one[frame + 1])
-            for one in boxes.values()
-            if {frame, frame + 1} <= one.keys()
-        ]
-        if not pairs:
-            continue
-        images = source.frame(frame), source.frame(frame + 1)
-        every = np.array(pairs, float)[:, 0]
-        for box in every:
-            clear = (box[:2] > 1).all() and (box[2:] < np.subtract(source.size, 1)).all()
-            if clear and np.count_nonzero(overlaps(box, every)) == 1:
+        tracks = [track for track in boxes.values() if frame in track]
+        every = np.array([track[frame] for track in tracks], float)
+        later = np.array([track.get(frame + lag, track[frame]) for track in tracks], float)
+        images: list[np.ndarray] = []
+        for box, then in zip(every, later):
+            pace = np.hypot(*centres_of(then - box)) / heights_of(box) * source.rate / lag
+            inside = (box[:2] > 1).all() and (box[2:] < np.subtract(source.size, 1)).all()
+            if pace > TRAVELLING and inside and np.count_nonzero(overlaps(box, every)) == 1:
+                images = images or [source.frame(frame), source.frame(frame + 1)]
                 speeds.append(_stillest_foot(images, plate, box, source.rate) * source.rate)
     known = [speed for speed in speeds if np.isfinite(speed)]
-    return float(np.mean(known)) if known else np.nan
+    return float(np.median(known)) if known else np.nan
 
 
 def _stillest_foot(
@@ -180,29 +181,30 @@ def _stillest_foot(
     height = box[3] - box[1]
     reach = int(FASTEST_FOOT * height / rate) + 2
     band = corners((box[0], box[3] - FOOT_BAND * height, box[2], box[3]))
-    near = region(box_around(band, size_of(plate), reach + 0.06 * height))
+    near = region(box_around(band, size_of(plate), 0.12 * height + reach))
     first, second = (
-        np.pad(blurred(difference(as_float(image[near]), as_float(plate[near])), 0.8), reach)
-        for image in images
+        blurred(difference(as_float(image[near]), as_float(plate[near])), 0.7) for image in images
     )
-    x0, y0, x1, y1 = np.add(box_around(band, size_of(plate), 0.03 * height), reach)
-    left, top = near[1].start, near[0].start
-    solid = np.zeros(first.shape, np.uint8)
-    feet = np.s_[y0 - top : y1 - top, x0 - left : x1 - left]
-    solid[feet] = first[feet] > max(FOOT_CONTRAST, 0.3 * first[feet].max())
+    x0, y0, x1, y1 = box_around(band, size_of(plate), 0.08 * height)
+    x0, y0, x1, y1 = np.subtract((x0, y0, x1, y1), (near[1].start, near[0].start) * 2)
+    legs = first[y0:y1, x0:x1]
+    size = np.maximum(np.rint(np.multiply(FOOT, height)), 4).astype(int)
     moves = []
-    for x, y, width, rows, area in cv2.connectedComponentsWithStats(solid)[2][1:]:
-        if area < 0.2 * solid.sum():
-            continue
-        # Feet that touch are one patch, so each end of a long one is followed.
-        length = min(width, max(3, round(FOOT_LENGTH * height)))
-        for start in {x, x + width - length}:
-            foot = first[max(y, reach) : y + rows + 2, max(start - 2, reach) : start + length + 2]
-            around = second[max(y, reach) - reach :, max(start - 2, reach) - reach :]
-            around = around[: len(foot) + 2 * reach, : foot.shape[1] + 2 * reach]
-            costs = cv2.matchTemplate(around, foot, cv2.TM_SQDIFF)
-            moves.append(np.hypot(*(_lowest(costs) - reach)))
+    for x, y in _soles(legs > max(FOOT_CONTRAST, 0.3 * legs.max(initial=0)), size[0]):
+        centre = float(x0 + x), float(y0 + y - size[1] / 6)
+        foot = cv2.getRectSubPix(first, size.tolist(), centre)
+        around = cv2.getRectSubPix(second, (size + 2 * reach).tolist(), centre)
+        moves.append(np.hypot(*(_lowest(cv2.matchTemplate(around, foot, cv2.TM_SQDIFF)) - reach)))
     return min(moves, default=np.nan) / height
+
+
+def _soles(legs: np.ndarray, length: int) -> list[tuple[float, int]]:
+    """The x, y of the lowest points of a mask that hang from its top: one for each foot."""
+    labels = cv2.connectedComponents(legs.view(np.uint8))[1]
+    legs = legs & np.isin(labels, labels[: len(labels) // 2])
+    depths = (legs * np.arange(len(legs))[:, None]).max(axis=0, initial=0)
+    peaks, _ = find_peaks(np.pad(depths, 1), len(legs) / 4, distance=length / 2, prominence=1)
+    return [(x - 1, depths[x - 1]) for x in peaks]
 
 
 def _lowest(costs: np.ndarray) -> np.ndarray:

@@ -89,7 +89,9 @@ def _prepared(frame: np.ndarray) -> Tensor:
 def _loaded(model: str) -> Inception:
     try:
         path = model if os.path.isfile(model) else hf_hub_download(model, "model.safetensors")
-        return Inception(load_file(path))
+        weights = load_file(path)
+        _ = weights["Mixed_7c.branch_pool.conv.weight"]
+        return Inception(weights)
     except (OSError, ValueError, KeyError, SafetensorError) as error:
         raise InputError(
             f"cannot load Inception v3 from {model} ({type(error).__name__}); "

@@ -1,24 +1,133 @@
-"""Write frames that come from no file, as a video or as a folder of images."""
+"""New clips: canvases that are copied from a source's frames, and the writing of them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from fractions import Fraction
+from itertools import chain
+from pathlib import Path
 
+import av
 import numpy as np
 
-from posture.media import colour
+from posture.jit import kernel
+from posture.media import colour, regions
+from posture.media.clip import Clip
 from posture.media.destination import Destination
-from posture.media.images import _image_data
-from posture.media.write import write_video
+from posture.media.edit import Edit
+from posture.media.write import write_edit
+from posture.source import FrameSource
 
 FRAME_NAMES = "[0-9]" * 6 + ".png"
 
 
-def write_frames(destination: Destination, frames: Iterable[np.ndarray], rate: float) -> None:
+class Canvas:
+    """A copy of a frame to lay things on. A YUV picture stays one, so only what is laid costs."""
+
+    def __init__(self, frame: np.ndarray | av.VideoFrame) -> None:
+        self._frame: np.ndarray | av.VideoFrame
+        if isinstance(frame, np.ndarray):
+            self._frame = frame.copy()
+            self._top, self._cell = int(np.iinfo(frame.dtype).max), (1, 1)
+            self._planes = list(self._frame.transpose(2, 0, 1))
+            from_rgb = np.eye(4) * self._top / 255
+        else:
+            self._frame = regions._cropped(frame, (0, 0, frame.width, frame.height))
+            self._frame.color_primaries = frame.color_primaries
+            self._frame.color_trc = frame.color_trc
+            self._top, self._cell = 2 ** colour.bit_depth(frame) - 1, colour._chroma_cell(frame)[:2]
+            self._planes = colour.planes(self._frame)[:3]
+            from_rgb = np.linalg.inv(np.vstack([colour._yuv_to_rgb(frame, 255), [0, 0, 0, 1]]))
+        self._from_rgb = from_rgb.astype(np.float32)
+
+    @classmethod
+    def of(cls, source: FrameSource, index: int) -> "Canvas":
+        if isinstance(source, Clip) and regions._outer(source, (0, 0, *source.size)):
+            return cls(source.picture(index))
+        return cls(source.frame(index))
+
+    def copy(self) -> "Canvas":
+        return Canvas(self._frame)
+
+    def lay(self, layer: np.ndarray, box: regions.Box) -> None:
+        """Lay premultiplied float32 RGBA, with colours up to 255 and alpha to 1, over a box."""
+        layer = np.ascontiguousarray(layer)
+        for plane, row, cell in zip(self._planes, self._from_rgb, [(1, 1), self._cell, self._cell]):
+            _lay(plane, layer, row, box[0], box[1], *cell, self._top)
+
+    def rgb(self) -> np.ndarray:
+        return self._frame if isinstance(self._frame, np.ndarray) else colour.to_rgb(self._frame)
+
+    def picture(self) -> av.VideoFrame:
+        return colour.from_rgb(self._frame) if isinstance(self._frame, np.ndarray) else self._frame
+
+
+@kernel(fastmath=True)
+def _lay(
+    plane: np.ndarray,
+    layer: np.ndarray,
+    row: np.ndarray,
+    left: int,
+    top: int,
+    across: int,
+    down: int,
+    white: int,
+) -> None:
+    """Blend into a plane, each of whose samples is `row` times the mean RGBA of its cell."""
+    height, width = layer.shape[:2]
+    red, green, blue, offset = row / np.float32(across * down)
+    share, most = np.float32(1 / (across * down)), np.float32(white)
+    first, skipped = divmod(left, across)
+    cells = -(-(skipped + width) // across)
+    values, alphas = np.empty(cells * across, np.float32), np.empty(cells * across, np.float32)
+    for line in range(top // down, (top + height - 1) // down + 1):
+        values[:], alphas[:] = 0, 0
+        # Flat rows and unsigned indices let these loops vectorise.
+        row_values, row_alphas, samples = values[skipped:], alphas[skipped:], plane[line, first:]
+        for y in range(max(line * down - top, 0), min((line + 1) * down - top, height)):
+            pixels = layer[y].reshape(-1)
+            for x in range(width):
+                r, g = pixels[np.uint64(4 * x)], pixels[np.uint64(4 * x + 1)]
+                b, a = pixels[np.uint64(4 * x + 2)], pixels[np.uint64(4 * x + 3)]
+                row_values[x] += red * r + green * g + blue * b + offset * a
+                row_alphas[x] += share * a
+        for cell in range(cells if across > 1 else 0):
+            value = alpha = np.float32(0)
+            for x in range(cell * across, (cell + 1) * across):
+                value, alpha = value + values[np.uint64(x)], alpha + alphas[np.uint64(x)]
+            values[cell], alphas[cell] = value, alpha
+        for cell in range(cells):
+            old = np.float32(samples[cell])
+            new = old + values[cell] - old * alphas[cell] + np.float32(0.5)
+            samples[cell] = np.int32(min(max(new, np.float32(0)), most))
+
+
+def write_frames(
+    destination: Destination, frames: Iterable[np.ndarray | Canvas], count: int, rate: float
+) -> None:
     """In a folder, the frames of an earlier and longer result go, since they would pass for new."""
-    if not destination.is_folder:
-        write_video(destination.path, frames, rate)
-        return
-    with destination.writing() as draft:
-        for number, frame in enumerate(frames):
-            (draft / f"{number:06}.png").write_bytes(_image_data(colour.from_rgb(frame), ".png"))
-        for old in destination.path.glob(FRAME_NAMES):
+    pictures = (f.picture() if isinstance(f, Canvas) else colour.from_rgb(f) for f in frames)
+    clip = _Stream(destination.path, pictures, count, rate)
+    write_edit(Edit(clip, np.arange(count), clip.times, []), destination)
+    for old in destination.path.glob(FRAME_NAMES):
+        if int(old.stem) >= count:
             old.unlink()
+
+
+class _Stream(Clip):
+    """Pictures as a clip that can be read once, in order."""
+
+    def __init__(
+        self, path: Path, pictures: Iterator[av.VideoFrame], count: int, rate: float
+    ) -> None:
+        first = next(pictures)
+        super().__init__(path, np.arange(count), 1 / Fraction(rate).limit_denominator(1001), first)
+        self.step = self.last_step = 1
+        self._pictures = chain([first], pictures)
+
+    def pictures(self, start: int = 0) -> Iterator[av.VideoFrame]:
+        return self._pictures
+
+    def entry(self, index: int) -> int:
+        return index
+
+    def broken(self) -> list[tuple[range, bool]]:
+        return []

@@ -1,0 +1,197 @@
+"""Taking a subject out of its frame: the cut-out, and the patch of background that covers it.
+
+Both touch only the subject's own rectangle. A cut-out holds no colour but the body's, and its
+shadow is plain darkness, so that it brings nothing of its old place along to a new one.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import cv2
+import numpy as np
+
+from compositing.filters import blurred, difference, disc, square, weighted
+from compositing.geometry import corners, translation
+from compositing.keying import key
+from compositing.mattes import shadow_support
+from compositing.plates import mean_plate
+from compositing.segmentation import tidied
+from posture.insertion.footage import Plates
+from posture.scene.cutouts import (
+    PLATE_VIEWS,
+    SHADOW_REACH,
+    Box,
+    Picture,
+    as_float,
+    box_around,
+    region,
+)
+from posture.scene.model import Scene
+from posture.scene.movers import evenly
+from posture.scene.tracks import Sighting
+
+if TYPE_CHECKING:
+    from posture.animation.take import Excerpt
+
+OFFERED_VIEWS = 40  # of which the best make the plate
+FAINT_CONTRAST = 10  # grey levels
+FAINTEST = 0.03  # of shadows, as a share of the light
+# A shadow is kept below this share of the body's height, measured from the top.
+SHADOW_FROM = (0.45, 0.75)
+
+
+@dataclass(frozen=True)
+class _Setting:
+    """A thumbnail `box` around a subject, with masks of its `body` and of the `others`."""
+
+    box: Box
+    image: np.ndarray
+    plate: np.ndarray
+    body: np.ndarray
+    others: np.ndarray
+    support: np.ndarray  # float32: all that the subject changes
+
+
+class Lifter(Plates):
+    """For the frames of one scene."""
+
+    def __init__(self, scene: Scene, frames: range, source: Excerpt) -> None:
+        super().__init__(scene, frames, full=True)
+        self._source = source
+        self._zoom = np.divide(self.size, scene.window.size)
+
+    def present(self, frame: int) -> dict[int, Sighting]:
+        return {t.id: t.sightings[frame] for t in self.scene.tracks if frame in t.sightings}
+
+    def cover(self, seen: Sighting, spared: list[Sighting]) -> tuple[Box, np.ndarray]:
+        """The layer of background that hides a subject and its shadow, but not the `spared`."""
+        near = self._near(seen, spared)
+        # Outlines are a little small, and a leftover rim shows more than a little extra ground.
+        support = cv2.max(near.support, blurred(cv2.dilate(near.body, square(2)).astype("f"), 0.8))
+        support[near.others > 0] = 0
+        clear = (support < 0.02).view(np.uint8) & ~cv2.dilate(near.others, square(2))
+        light = np.subtract(
+            cv2.mean(near.image, clear), cv2.mean(self._small(seen.frame, near.box), clear)
+        )
+        box = self._box_of(support > 0.02, near.box)
+        layer = cv2.add(self._background(seen.frame, box), tuple(light))
+        return box, weighted(layer, self.enlarged(support, near.box, box))
+
+    def cutout(self, seen: Sighting, shadow: bool = True) -> Picture:
+        """A subject's premultiplied picture, with no margin."""
+        near = self._near(seen, list(self.present(seen.frame).values()))
+        slack = max(1, round(0.8 * self._zoom[0]))
+        box = self._box_of(cv2.dilate(near.body, square(4)) > 0, near.box)
+        matte = key(
+            as_float(self._source.region(seen.frame, box)),
+            cv2.cvtColor(self._background(seen.frame, box), cv2.COLOR_RGBA2RGB),
+            self.enlarged(_filled(near), near.box, box),
+            slack,
+        )
+        body = cv2.cvtColor(matte.colour, cv2.COLOR_RGB2RGBA)
+        body[..., 3] = matte.alpha
+        darkness = _shadow(near, seen) * shadow
+        whole = self._box_of((darkness > 0) | (cv2.dilate(near.body, square(4)) > 0), near.box)
+        layer = np.zeros((whole[3] - whole[1], whole[2] - whole[0], 4), np.float32)
+        layer[..., 3] = self.enlarged(darkness, near.box, whole)
+        inner = layer[region(tuple(np.subtract(box, whole[:2] * 2)))]
+        inner[:] = body + weighted(inner, 1 - matte.alpha)
+        x, y, width, height = cv2.boundingRect((layer[..., 3] > FAINTEST / 3).view(np.uint8))
+        layer = np.pad(layer[y : y + height, x : x + width], ((2, 2), (2, 2), (0, 0)))
+        corner = translation(2 - whole[0] - x, 2 - whole[1] - y)
+        return Picture(layer, corner @ self.from_world(seen.frame))
+
+    def _near(self, seen: Sighting, others: list[Sighting]) -> _Setting:
+        scene = self.scene
+        box = box_around(corners(seen.box), scene.window.size, 5 + SHADOW_REACH * seen.extent)
+        image, plate = (i[seen.frame][region(box)] for i in (scene.window.thumbnails, scene.plates))
+        body = seen.within(box)
+        rest = np.zeros_like(body)
+        for other in others:
+            x0, y0, x1, y1 = other.box
+            if other is not seen and x0 < box[2] and y0 < box[3] and x1 > box[0] and y1 > box[1]:
+                rest |= other.within(box)
+        support = shadow_support(image, plate, body) * self._own_side(body, rest, box)
+        return _Setting(box, image, plate, body, rest & ~body, support)
+
+    def _box_of(self, mask: np.ndarray, near: Box) -> Box:
+        """The full-size box around a mask in a thumbnail's box."""
+        x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
+        tight = np.array([[x - 1, y - 1], [x + width + 1, y + height + 1]]) + near[:2]
+        return box_around(tight * self._zoom, self.size)
+
+    def enlarged(self, small: np.ndarray, near: Box, box: Box) -> np.ndarray:
+        """Something in a thumbnail's box, in a box of the full picture."""
+        (x, y), flags = 1 / self._zoom, cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        left, top = (box[0] + 0.5) * x - 0.5 - near[0], (box[1] + 0.5) * y - 0.5 - near[1]
+        size, matrix = (box[2] - box[0], box[3] - box[1]), np.array([[x, 0, left], [0, y, top]])
+        return cv2.warpAffine(small, matrix, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
+
+    def _background(self, frame: int, box: Box) -> np.ndarray:
+        """As opaque RGBA."""
+        if self.scene.camera.fixed:
+            return self._fixed[0][region(box)]
+        return cv2.cvtColor(self.plate(frame, box), cv2.COLOR_RGB2RGBA)
+
+    def _small(self, frame: int, near: Box) -> np.ndarray:
+        fixed = self.scene.camera.fixed
+        return self._fixed[1][region(near)] if fixed else self._plate(frame, near, small=True)
+
+    @cached_property
+    def _fixed(self) -> tuple[np.ndarray, np.ndarray]:
+        """A fixed camera's plate, as RGBA and as a thumbnail, from its most telling frames."""
+        scene = self.scene
+        clear = {
+            frame: _clearness(scene, frame) for frame in evenly(sorted(scene.masks), OFFERED_VIEWS)
+        }
+        lacking = np.full(scene.window.size[::-1], 2, np.float32)
+        chosen: dict[int, np.ndarray] = {}
+        while clear and len(chosen) < PLATE_VIEWS and lacking.max() > 1:
+            # Cubed, so that the last places that nothing has shown yet count most.
+            need = lacking.ravel() ** 3
+            frame = max(clear, key=lambda frame: need @ clear[frame].ravel())
+            chosen[frame] = clear.pop(frame)
+            lacking = np.maximum(lacking - chosen[frame], 0)
+        plate = mean_plate(
+            (as_float(self._source.frame(frame)), cv2.resize(chosen[frame], self.size))
+            for frame in sorted(chosen)
+        )
+        small = cv2.resize(plate, scene.window.size, interpolation=cv2.INTER_AREA)
+        return cv2.cvtColor(plate, cv2.COLOR_RGB2RGBA), small
+
+
+def _clearness(scene: Scene, frame: int) -> np.ndarray:
+    """From 0 to 1, how surely each thumbnail pixel shows the bare background."""
+    change = blurred(difference(scene.window.thumbnails[frame], scene.plates[frame]), 1.0)
+    doubt = cv2.dilate(change, square(1)) * np.float32(1 / FAINT_CONTRAST)
+    return (1 - cv2.dilate(scene.masks[frame], square(2))) / np.square(1 + doubt * doubt)
+
+
+def _filled(near: _Setting) -> np.ndarray:
+    """The float32 body without the dents and holes where it was much like the ground."""
+    body = tidied(near.body)
+    _, top, _, height = cv2.boundingRect(body)
+    closed, rounded = (
+        cv2.morphologyEx(body, cv2.MORPH_CLOSE, disc(round(height / n))) for n in (60, 20)
+    )
+    faint = rounded & (difference(near.image, near.plate) > FAINT_CONTRAST)
+    contours, _ = cv2.findContours(closed | faint, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    filled = cv2.drawContours(np.zeros_like(body), contours, -1, 1, cv2.FILLED)
+    filled[top + height // 2 :] = closed[top + height // 2 :]  # legs enclose real gaps
+    return filled.astype(np.float32)
+
+
+def _shadow(near: _Setting, seen: Sighting) -> np.ndarray:
+    """The share of the light that a subject takes from the ground around it."""
+    lit, unlit = (
+        as_float(cv2.cvtColor(i, cv2.COLOR_RGB2GRAY)) + 16 for i in (near.plate, near.image)
+    )
+    ground = 1 - cv2.dilate(near.body | near.others, square(1)).astype(np.float32)
+    sigma = 0.8 + seen.extent / 80
+    dimming = 1 - (blurred(unlit * ground, sigma) + 1) / (blurred(lit * ground, sigma) + 1)
+    rows = (np.arange(near.box[1], near.box[3]) - seen.y) / len(seen.mask)
+    low = np.interp(rows, SHADOW_FROM, (0, 1)).astype(np.float32)[:, None]
+    return np.maximum(dimming * near.support * low - np.float32(FAINTEST), 0)

@@ -1,0 +1,144 @@
+"""A subject's postures, measured: where each stands, how it travels, and how fit it is to show."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from compositing.filters import square
+from posture.animation.paths import areas_of, overlaps
+from posture.scene.bank import Bank, build_bank
+from posture.scene.linking import colours
+from posture.scene.model import Scene
+from posture.scene.series import smoothed
+from posture.scene.tracks import Sighting, Track
+
+# How tall a walker is whose feet are at x + iy of a frame, both in full-size pixels.
+Perspective = Callable[[int, complex], float]
+
+# Smoothing over this long takes the sway of each step out of a body's travel.
+SWAY_SECONDS = 0.2
+# How much a crouch or a stretch may change a body's height.
+CROUCH = (0.9, 1.2)
+UPRIGHT = 1.2  # what is this much taller than wide is taken to have legs
+TOUCHING = 0.08  # of its box; with less of it in another's, a posture is whole
+
+# Costs for each second, in the units of `posture.animation.routing`.
+DAMAGED, STRANGER, CLUTTERED, ENLARGED = 30.0, 60.0, 1.0, 5.0
+
+
+@dataclass(frozen=True, eq=False)
+class Poses:
+    """The N postures of a bank, as filmed. Lengths without a unit are in body heights."""
+
+    bank: Bank
+    grounds: np.ndarray  # (N, 2) the world point below each, without the sway
+    scales: np.ndarray  # a body height there, in the world
+    stature: float  # of the body's box
+    legged: bool
+    sound: np.ndarray  # whole, unless hardly any are
+    steps: np.ndarray  # (N, 2) from the posture before; 0 after a hole
+    straddles: np.ndarray  # how much further apart the feet are than they can be
+    middles: np.ndarray  # how far to the right the middle between them is
+    flaws: np.ndarray  # the cost of showing each for a second
+
+
+def measure_poses(
+    scene: Scene, subject: Track, frame: int, limit: int, perspective: Perspective | None
+) -> Poses:
+    """The `limit` postures of a subject that are nearest to `frame`, in which it shows."""
+    rate, track = scene.window.source.rate, _unhidden(scene, subject)
+    bank = build_bank(replace(scene, tracks=[track]), track, range(frame, frame), limit)
+    sightings = [subject.sightings[own] for own in bank.frames]
+    sound = bank.whole if bank.whole.sum() > 2 else np.ones(len(bank), bool)
+
+    def steady(values: np.ndarray, seconds: float) -> np.ndarray:
+        even = smoothed(bank.frames[sound], values[sound], seconds * rate, bank.frames)
+        return np.where(sound[:, None], even, values)
+
+    boxes = np.array([np.reshape(seen.box, (2, 2)) - 0.5 for seen in sightings])
+    world = np.array([scene.camera.to_world(*pair) for pair in zip(bank.frames, boxes)])
+    sides = (world - bank.centres[:, None]).reshape(-1, 4) / bank.scales[:, None]
+    usual = np.median(sides[sound], axis=0)
+    below = steady(np.where(sound, sides[:, 3], usual[3])[:, None], 3 * SWAY_SECONDS)[:, 0]
+    grounds = steady(bank.centres, SWAY_SECONDS) + np.outer(bank.scales * below, (0, 1))
+    scales = bank.scales * (
+        _crouches(scene, bank, grounds, sound, perspective) if perspective else 1
+    )
+    joined = np.r_[False, np.diff(bank.frames) == 1]
+    steps = np.diff(grounds, axis=0, prepend=grounds[:1]) * (joined / scales)[:, None]
+
+    middles, widths = np.array([_legs(seen) for seen in sightings]).T
+    clutter = np.array([_clutter(scene, seen) for seen in sightings])
+    flaws = (
+        DAMAGED * _damage(bank, sightings, sides[:, 3] - sides[:, 1])
+        + STRANGER * _strangeness(scene, bank, sightings, frame)
+        + CLUTTERED * np.minimum(clutter / (np.median(clutter) + 5), 3)
+        + ENLARGED * np.maximum(np.log(scales[bank.own[frame]] / scales) - 0.15, 0)
+    )
+    width, stature = usual[2:] - usual[:2]
+    straddles = np.maximum(widths - np.percentile(widths[sound], 5), 0)
+    return Poses(
+        bank,
+        grounds,
+        scales,
+        stature,
+        stature > UPRIGHT * width,
+        sound,
+        steps,
+        straddles,
+        middles,
+        flaws,
+    )
+
+
+def _unhidden(scene: Scene, subject: Track) -> Track:
+    """The track with only those sightings marked as shared that another's box reaches into."""
+    sightings = dict(subject.sightings)
+    for frame, seen in subject.sightings.items():
+        if seen.shared:
+            box = np.array(seen.box)
+            everyone = [t.sightings[frame].box for t in scene.tracks if frame in t.sightings]
+            covered = overlaps(np.array(everyone), box).sum() / areas_of(box) - 1
+            sightings[frame] = replace(seen, shared=covered > TOUCHING)
+    return replace(subject, sightings=sightings)
+
+
+def _crouches(
+    scene: Scene, bank: Bank, grounds: np.ndarray, sound: np.ndarray, perspective: Perspective
+) -> np.ndarray:
+    """By what factor each posture is shorter than the subject usually is where it stands."""
+    zoom, ratios = scene.window.to_full[0, 0], []
+    for frame, ground, scale in zip(bank.frames.tolist(), grounds, bank.scales):
+        feet, head = zoom * scene.camera.from_world(frame, np.array([ground, ground - (0, scale)]))
+        ratios.append(perspective(frame, complex(*feet)) / np.hypot(*(feet - head)))
+    return np.clip(ratios / np.median(np.array(ratios)[sound]), *CROUCH)
+
+
+def _damage(bank: Bank, sightings: list[Sighting], heights: np.ndarray) -> np.ndarray:
+    """From 0 to 1, how surely part of each posture is missing, or is something else."""
+    areas = np.array([seen.area for seen in sightings]) / bank.scales**2
+    lost = np.maximum(0.85 - areas / np.median(areas), 0)
+    odd = np.maximum(np.abs(heights / np.median(heights) - 1) - 0.07, 0)
+    touched = np.array([seen.shared for seen in sightings])
+    return np.minimum(2 * lost + 3 * odd + 0.1 * touched + ~bank.whole, 1)
+
+
+def _strangeness(scene: Scene, bank: Bank, sightings: list[Sighting], frame: int) -> np.ndarray:
+    """How unlike the object at `frame` each posture is: a track may pass on to someone else."""
+    looks = np.array([colours([seen], scene.window) for seen in sightings])
+    nearest = np.argsort(np.abs(bank.frames - frame) + 1000 * ~bank.whole, kind="stable")[:5]
+    return np.maximum(0.9 - (looks @ looks[nearest].T).max(axis=1), 0)
+
+
+def _clutter(scene: Scene, seen: Sighting) -> float:
+    """The edges of the background behind a sighting, bits of which would come along with it."""
+    plate = scene.plates[seen.frame][seen.region]
+    return float(cv2.morphologyEx(plate, cv2.MORPH_GRADIENT, square(1)).mean())
+
+
+def _legs(seen: Sighting) -> tuple[float, float]:
+    """How far right of the body's centre the middle of its feet is, and their width."""
+    x, _, width, _ = cv2.boundingRect(seen.mask[len(seen.mask) * 3 // 4 :])
+    return (seen.x + x + (width - 1) / 2 - seen.centre[0]) / len(seen.mask), width / len(seen.mask)

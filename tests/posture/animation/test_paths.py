@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+
+from posture.animation.paths import load_paths
+from posture.errors import InputError
+
+BOX = (10, 20, 30, 60)
+
+
+def test_text_and_arrays_give_the_same_lines_between_keys(tmp_path):
+    file = tmp_path / "paths.txt"
+    file.write_text("1,1,10,20,20,40\n5,1,50,20,20,80\n3,2,0,0,4,4\n7,2,8,0,4,4\n")
+    keys = {1: {0: BOX, 4: (50, 20, 70, 100)}, 2: {2: (0, 0, 4, 4), 6: (8, 0, 12, 4)}}
+    for paths in (load_paths(file), load_paths(keys)):
+        assert paths[1][1].tolist() == [20, 20, 40, 70]
+        assert paths[1][4:].tolist() == [[50, 20, 70, 100]] * 3
+        assert np.isnan(paths[2][:2]).all() and paths[2][4].tolist() == [4, 0, 8, 4]
+
+
+def test_cvat_hides_an_object_while_it_is_outside(tmp_path):
+    row = '<box frame="{}" outside="{}" xtl="{}" ytl="0" xbr="50" ybr="9"/>'
+    rows = "".join(row.format(*values) for values in [(0, 0, 0), (2, 1, 4), (4, 0, 8)])
+    file = tmp_path / "paths.xml"
+    file.write_text(f'<annotations><track id="1">{rows}</track></annotations>')
+    np.testing.assert_equal(load_paths(file)[1][:, 0], [0, 2, np.nan, np.nan, 8])
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({}, "no paths"),
+        ([BOX], "must be of the form"),
+        ({1: [BOX]}, "path 1 must be of the form"),
+        ({1: {0: (1, 2, 3)}}, "path 1 must be of the form"),
+        ({1: {-1: BOX}}, "whole times"),
+        ({1: {0.5: BOX}}, "whole times"),
+        ({1: {0: (10, 20, 5, 60)}}, "without width"),
+        ({1: {0: (10, 20, np.nan, 60)}}, "without width"),
+        ({1: {0: BOX, 1: (0, 0, 9, 4000)}}, "grows 100-fold"),
+    ],
+)
+def test_bad_keys_are_named(keys, message):
+    with pytest.raises(InputError, match=message):
+        load_paths(keys)
