@@ -11,6 +11,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from posture import cli
+from posture.errors import InputError
 from posture.repair.methods import METHODS
 from posture.report import VISIBLE_BELOW, Frames, Gap, Observer, Report
 from posture.track import add_cast_options
@@ -52,7 +53,7 @@ def inpaint_frames(
         folder of masks. Those pixels may hold anything, and no others change.
     remove : the subjects to take out with their shadows: ids from `posture.track`, or masks.
     boxes, segmenter, model : as for `posture.track.track_frames`, whose ids `remove` then takes.
-    method : "auto", "ling" or "flow".
+    method : "auto", "ling", "flow", or one of the baselines of `posture.compare`.
     donors : the range of frames to borrow postures from; by default those near each gap.
     rate : frames a second.
     """
@@ -117,6 +118,7 @@ def inpaint_video(
     overwrite: bool = False,
     dry_run: bool = False,
     rate: float | None = None,
+    report: Name | None = None,
     observer: Observer | None = None,
 ) -> Report:
     """Repair a video file or a folder of frames. The input is never touched.
@@ -132,6 +134,7 @@ def inpaint_video(
     only_repaired : write just the new frames, to a folder.
     dry_run : report what would be repaired, and write nothing.
     rate : the frames a second of a folder.
+    report : a web page to write, which shows each repair.
     """
     from posture import media
     from posture.repair.plan import Plan, check_method
@@ -146,6 +149,13 @@ def inpaint_video(
             if isinstance(given, str | os.PathLike) and os.path.exists(os.path.expanduser(given)):
                 destination.check(media.existing(given), overwrite=overwrite)
         destination.check(source, overwrite=overwrite)
+    reporter = None
+    if report is not None:
+        from posture.evaluation.illustration import Reporter
+
+        if dry_run:
+            raise InputError("a dry run repairs nothing that --report could show; use --json")
+        reporter = Reporter(report, source, destination, overwrite=overwrite)
     clip = media.open_clip(source, rate=rate)
     try:
         plan = Plan.for_clip(clip, add, observer)
@@ -155,16 +165,21 @@ def inpaint_video(
         gaps = plan.choose(() if missing is None and (add or retouched) else missing, retouched)
         plan.borrow_from(donors)
         if dry_run or not (plan.changed.any() or (output is not None and not only_repaired)):
+            if reporter:
+                reporter.write(plan, clip)
             return plan.report()
         if gaps and not retouched:
             plan.surroundings(gaps[0])
         edit = plan.edit(clip, method)
+        edit = reporter.following(plan, edit) if reporter else edit
         advance = partial(observer.progress, "Writing", total=len(edit.kept))
         notes = media.write_edit(
             edit, destination, lossless=lossless, only_new=only_repaired, advance=advance
         )
         for note in notes:
             plan.note(note)
+        if reporter:
+            reporter.write(plan, clip)
         return replace(plan.report(), output=destination.path)
     finally:
         clip.forget()
@@ -210,6 +225,7 @@ def _parser() -> argparse.ArgumentParser:
     option("--donors", metavar="RANGE", help="borrow postures from these frames only")
     option("--dry-run", action="store_true", help="list what would be repaired, and stop")
     option("--json", metavar="FILE", help="write the gaps, methods and confidences to FILE")
+    option("--report", metavar="PAGE.html", help="write a page that shows each repair")
     option("--lossless", action="store_true", help="keep every untouched pixel exact")
     option("--only-repaired", action="store_true", help="write just the new frames, to a folder")
     option("--overwrite", action="store_true", help="allow an existing output to be replaced")
@@ -228,7 +244,8 @@ def _command(argv: Sequence[str] | None) -> None:
     if options.json is not None:
         listing = media.Destination.named(options.json)
         output = media.Destination.choose(source, options.output, only_new=options.only_repaired)
-        listing.check_report(source, output, overwrite=options.overwrite)
+        for other in [output, *map(media.Destination.named, filter(None, [options.report]))]:
+            listing.check_report(source, other, overwrite=options.overwrite)
     with console.bar:
         report = inpaint_video(
             source,
@@ -247,12 +264,15 @@ def _command(argv: Sequence[str] | None) -> None:
             overwrite=options.overwrite,
             dry_run=options.dry_run,
             rate=options.rate,
+            report=options.report,
             observer=console,
         )
     if listing is not None:
         with listing.writing() as draft:
             draft.write_text(json.dumps(report.as_json(), indent=2) + "\n")
     _summarise(report)
+    if options.report is not None:
+        print(f"Wrote {options.report}")
 
 
 class _Console(Observer):

@@ -14,8 +14,8 @@ from posture.scene.cutouts import Box, Cutouts, as_float, box_around, region
 from posture.scene.holes import Holes
 
 # Between key frames, which each get a plate: under a fixed camera and under a moving one.
-KEY_SECONDS = 1.5, 0.25
-MOST_VIEWS = 12
+KEY_SECONDS = 1.5, 0.35
+MOST_VIEWS = 8
 # A view's say falls with this power of its distance in time, so that near ones keep it sharp.
 NEARNESS = 2, 4
 
@@ -80,13 +80,15 @@ class Background:
         for frame in (f for f in served if f in self._frames and f in self._holes.thumbnails):
             wanted |= self._small(self._holes.thumbnails[frame], frame, key)
         x, y, width, height = cv2.boundingRect(wanted)
+        views = self._views(key, wanted)
+        unseen = wanted & (sum(self._small(view, frame, key) for frame, view in views.items()) == 0)
         # The surroundings are what a made-up part is copied from.
-        margin = 12 + 3 * min(cv2.distanceTransform(wanted, cv2.DIST_C, 3).max(), 20)
+        margin = 8 + 4 * min(cv2.distanceTransform(unseen, cv2.DIST_C, 3).max(), 15)
         near = corners(np.array([x, y, x + width, y + height]) + margin * np.array([-1, -1, 1, 1]))
         box = self._box(key, transformed(near, self._scene.window.to_full), served)
         size, whole = (box[2] - box[0], box[3] - box[1]), (0, 0, *cutouts.size)
         total, weights = np.zeros((*size[::-1], 3), np.float32), np.zeros(size[::-1], np.float32)
-        for frame, clear in sorted(self._views(key, wanted).items()):
+        for frame, clear in sorted(views.items()):
             image = as_float(self._moved(cutouts.frame(frame), frame, whole, key, box))
             to_small = self._scene.camera.between(key, frame) @ np.linalg.inv(
                 self._scene.window.to_full

@@ -34,6 +34,8 @@ from posture.scene.tracks import Sighting, Track, sighting
 Hidden = Mapping[int, np.ndarray]
 
 STAGE_PIXELS = 24_000
+# A subject that covers less than this share of the picture gets less work.
+FULL_EFFORT_AREA = 0.02
 # With fewer whole postures than this, a subject is not completed.
 LEAST_POSTURES = 3
 # For so long, someone who is never seen again is taken to go on behind what hides them.
@@ -142,10 +144,11 @@ def _completion(
     donors: range | None,
 ) -> Completion:
     witness = Witness(gap, list(glimpses.values()), whole.zone is not None)
-    area = max(seen.area for seen in whole.sightings.values())
+    area = np.median([seen.area for seen in whole.sightings.values()]) / np.prod(scene.window.size)
+    effort = float(min(1.0, area / FULL_EFFORT_AREA))
     plan = plan_subject(
         scene, whole, gap, method=method, donors=donors,
-        effort=min(1.0, area / 1500), evidence=witness.self_costs,
+        effort=effort, evidence=witness.self_costs,
     )  # fmt: skip
     plan = witness.fitted(plan)
     if plan.strands:
@@ -154,7 +157,7 @@ def _completion(
         far = np.clip(2 * lapse / (FLOW_SECONDS * scene.window.source.rate) - 1, 0, 1)
         plan = replace(plan, borrowing=np.maximum(plan.borrowing, far))
     cutouts.prefetch((plan.bank.tracks[i], int(plan.bank.frames[i])) for i in plan.postures())
-    stage = stage_for(cutouts, plan, STAGE_PIXELS)
+    stage = stage_for(cutouts, plan, STAGE_PIXELS * max(effort, 0.2))
     times = range(frames.start - stage.frame(0), frames.stop - stage.frame(0))
     draw = draw_subject(stage, plan, times)
     glimpsed = Track({f: g.seen for f, g in glimpses.items() if g.seen}, whole.zone)

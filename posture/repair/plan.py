@@ -269,7 +269,7 @@ class Plan:
     def draw(self, gap: range, method: str) -> Iterator[np.ndarray]:
         """The gap's new frames. Its entry in `done` is made before the first is given."""
         timeline, around = self.timeline, self.surroundings(gap)
-        unusable = self.chosen | around.damaged | (timeline.frames < 0)
+        unusable = self.unusable(gap)
         # Damage next to the gap cannot serve as its edge, so the repair bridges that too.
         bridged = next(run for run in runs(unusable) if gap.start in run)
         if len(bridged) == len(timeline):
@@ -296,6 +296,10 @@ class Plan:
         lent = result.donors or [()]  # repeats and fields change their number
         self.lent[gap] = [lent[(slot - bridged.start) * len(lent) // len(bridged)] for slot in gap]
         return islice(result.frames, gap.start - bridged.start, gap.stop - bridged.start)
+
+    def unusable(self, gap: range) -> np.ndarray:
+        """The mask of the slots that a gap's repair may not read."""
+        return self.chosen | self.surroundings(gap).damaged | (self.timeline.frames < 0)
 
     def surroundings(self, gap: range) -> _Surroundings:
         """Look around a gap for further damage and for repeats. This also fills a file's cache."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from compositing.filters import spread, square, weighted
+from compositing.filters import blurred, largest_channel, spread, square, weighted
 from compositing.geometry import pulled, translation, warped
 from compositing.mattes import over
 from posture.jit import thread_map, usable_cores
@@ -17,7 +17,7 @@ from posture.repair.completion import Completion, complete
 from posture.repair.meeting import seam_flow
 from posture.scene.cast import Cast
 from posture.scene.cutouts import Box, Cutouts, as_float, region
-from posture.scene.holes import Holes, masked_scenes, scene_without
+from posture.scene.holes import Holes, enlarged, masked_scenes, scene_without
 from posture.scene.model import Scene
 from posture.source import FrameSource, reduced
 
@@ -31,6 +31,8 @@ KEPT_BYTES = 100 << 20
 LEAST_LEFT = 0.2
 # What still differs at a mask's edge dies away over this share of the picture's height.
 SEAM = 0.008
+# Grey levels by which a pixel must differ from the completed subject to be someone else's.
+UNLIKE = 20
 FINE = 0.03
 
 
@@ -156,9 +158,8 @@ class Retouched(ABC):
             frame, original, (box, alpha), plates = job
             behind = [completion for completion in completions if frame in completion.frames]
             image = as_float(original)
-            new = _lit(
-                background.mixed(plates, frame, box), image, alpha, _movers(scene, frame, box)
-            )
+            movers = enlarged(scene.window, cv2.dilate(scene.masks[frame], square(1)), box)
+            new = _lit(background.mixed(plates, frame, box), image, alpha, movers)
             count = _lay_over(new, box, alpha, behind, frame)
             self.outcomes[frame] = Outcome(
                 count, sum(plate.made_up * share for plate, share in plates)
@@ -167,6 +168,10 @@ class Retouched(ABC):
                 if FINE:
                     new = warped(new, seam_flow(image, new, 1 - alpha, FINE * self.size[1]))
                 new += _seam(image - new, alpha, max(2.0, SEAM * self.size[1]))
+            elif count and frame in holes.suspect:
+                suspect = enlarged(scene.window, holes.suspect[frame].astype(np.float32), box)
+                zoom = round(self.size[0] / scene.window.size[0])
+                alpha = np.maximum(alpha, _remains(image, new, suspect, zoom))
             return _change(original, image + weighted(new - image, alpha), box, alpha > 0)
 
         for start in range(0, len(frames), 2 * usable_cores()):
@@ -258,11 +263,11 @@ def _stretches(touched: np.ndarray, shot: range, length: int) -> Iterator[range]
             yield from map(range, ends, ends[1:])
 
 
-def _movers(scene: Scene, frame: int, box: Box) -> np.ndarray:
-    to_small = np.linalg.inv(scene.window.to_full) @ translation(*box[:2])
-    return pulled(
-        cv2.dilate(scene.masks[frame], square(1)), to_small, (box[2] - box[0], box[3] - box[1])
-    )
+def _remains(image: np.ndarray, new: np.ndarray, suspect: np.ndarray, reach: int) -> np.ndarray:
+    """The 0..1 map of the suspect pixels that look like nothing near them in the new picture."""
+    beyond = cv2.max(image - cv2.dilate(new, square(reach)), cv2.erode(new, square(reach)) - image)
+    unlike = (largest_channel(beyond) > UNLIKE) * suspect
+    return np.minimum(2 * blurred(cv2.dilate(unlike, square(reach)), reach / 2), 1)
 
 
 def _lit(

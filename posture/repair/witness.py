@@ -19,7 +19,6 @@ from posture.scene.tracks import Sighting
 
 OUTLINE_SAY = 0.4
 FRAME_SAY = 0.15
-TREND = 0
 POW = 1
 DEAD = 0.03
 # How far from its expected place the subject is looked for, in body heights, across and down.
@@ -85,14 +84,7 @@ class Witness:
         stray = (x / max(across, 1)) ** 2 + (y / max(down, 1)) ** 2
         self._costs += (STRAY_COST * self._spread * stray[..., None]).astype(np.float32)
         self._best = self._costs.min(axis=(1, 2)) / self._spread
-        costs = np.where(bank.whole, self._best, np.inf)
-        if TREND:
-            from scipy.ndimage import minimum_filter1d
-
-            costs = self._best - minimum_filter1d(
-                self._best, round(TREND * scene.window.source.rate), axis=1
-            )
-        costs = np.where(bank.whole, costs - costs.min(axis=1, keepdims=True), 0)
+        costs = self._best - self._best.min(axis=1, keepdims=True)
         return FRAME_SAY * planner.spread * costs**POW
 
     def fitted(self, plan: Plan) -> Plan:

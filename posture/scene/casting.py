@@ -17,6 +17,7 @@ from posture.scene.camera import Camera
 from posture.scene.cast import Cast, Subject, camera_of, stretch_length
 from posture.scene.following import follow, retrace
 from posture.scene.linking import HIDDEN_SECONDS, complete_at_borders, link, rejoin
+from posture.scene.mending import cut_at_swaps, joined_halves
 from posture.scene.movers import Movers, evenly, find_movers
 from posture.scene.outlines import filled_out
 from posture.scene.shots import is_cut
@@ -113,10 +114,11 @@ def find_tracks(
         complete_at_borders(track, window.size)
     tracks = gather_residents(link(tracks, window, camera), movers.masks, window, camera)
     travellers = real_movers([t for t in tracks if t.zone is None], window, camera, movers)
+    travellers = cut_at_swaps(travellers, window)
     travellers = retrace(rejoin(travellers, window, camera, hidden_seconds), window, camera)
     sharp = camera.fixed and window.size == window.source.size
     return [track for track in tracks if track.zone is not None] + [
-        filled_out(track, frames[0], window, movers, sharp) for track in travellers
+        filled_out(track, frames[0], window, movers, sharp) for track in joined_halves(travellers)
     ]
 
 

@@ -1,7 +1,7 @@
 """Scenes with holes in them: the pixels of a mask, or of a subject that is to go."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import cv2
 import numpy as np
@@ -9,14 +9,14 @@ import numpy as np
 from compositing.filters import blurred, disc, spread, square
 from compositing.geometry import corners, pulled, transformed, translation
 from posture.jit import thread_map
-from posture.scene.camera import Camera
 from posture.scene.cast import Cast, camera_of
 from posture.scene.casting import find_tracks
 from posture.scene.cutouts import Box, box_around, region
 from posture.scene.model import Scene
-from posture.scene.movers import Movers, find_movers
+from posture.scene.movers import Movers, evenly, find_movers
+from posture.scene.outlines import SHADES, shades
 from posture.scene.shots import is_cut
-from posture.scene.tracks import sighting
+from posture.scene.tracks import Sighting, Track, sighting, united
 from posture.scene.window import Window, thumbnail_size
 from posture.source import FrameSource
 
@@ -25,8 +25,11 @@ MaskOf = Callable[[int], np.ndarray | None]
 
 # For so long, someone may be wholly behind a mask and still be known again.
 MASKED_SECONDS = 4.0
-# In body lengths: the rim that an outline may miss, and how far a shadow may reach.
-RIM, SHADOW_REACH = 0.025, 1.0
+# The rim that an outline may miss grows with the root of the body's length.
+RIM = 0.2
+SHADOW_REACH = 1.0  # in body lengths
+# Log odds that a colour is the removed subject's, from which a pixel is suspect, and is taken.
+SUSPICION = -0.7, 2.0
 # A shadow takes at least this share of the light: at its heart, and at its edge.
 SHADOW_DEPTHS = 0.08, 0.025
 
@@ -35,13 +38,15 @@ SHADOW_DEPTHS = 0.08, 0.025
 class Holes:
     """What is redrawn. By frame, as uint8 0/1 thumbnails: all of it, and the part that hides.
 
-    A shadow is redrawn and hides nothing. With `exact` masks, no other pixel may change.
+    A shadow is redrawn and hides nothing. With `exact` masks, no other pixel may change. The
+    `suspect` part is someone else's, or else a piece of a removed subject that passed for theirs.
     """
 
     window: Window
     thumbnails: dict[int, np.ndarray]
     hiding: dict[int, np.ndarray]
     exact: MaskOf | None = None
+    suspect: dict[int, np.ndarray] = field(default_factory=dict)
 
     def alpha(self, frame: int) -> tuple[Box, np.ndarray]:
         """A full-size box with some room around a frame's hole, and how much is redrawn in it."""
@@ -52,10 +57,14 @@ class Holes:
         if self.exact and (mask := self.exact(frame)) is not None:
             return box, mask[region(box)].astype(np.float32)
         # The soft edge lies outside the hole, so that nothing of the subject shines through.
-        inner = self.thumbnails[frame].astype(np.float32)
-        soft = np.maximum(np.minimum(2 * cv2.blur(inner, (3, 3)), 1), inner)
-        to_small = np.linalg.inv(window.to_full) @ translation(*box[:2])
-        return box, pulled(soft, to_small, (box[2] - box[0], box[3] - box[1]), cv2.BORDER_REPLICATE)
+        inner = (self.thumbnails[frame] > self.suspect.get(frame, 0)).astype(np.float32)
+        return box, enlarged(window, np.maximum(cv2.blur(inner, (3, 3)), inner), box)
+
+
+def enlarged(window: Window, image: np.ndarray, box: Box) -> np.ndarray:
+    """A full-size box of something that is given at the thumbnails' size."""
+    to_small = np.linalg.inv(window.to_full) @ translation(*box[:2])
+    return pulled(image, to_small, (box[2] - box[0], box[3] - box[1]), cv2.BORDER_REPLICATE)
 
 
 @dataclass(frozen=True)
@@ -103,8 +112,7 @@ def masked_scenes(
     for frame in sorted({*frames, *far}):
         thumbnails[frame] = source.thumbnail(frame, size)
         if (mask := mask_of(frame)) is not None:
-            cover = _reduced(mask, size)
-            covers[frame] = cover if exact else _with_rim(cover)
+            covers[frame] = _reduced(mask, size)
             thumbnails[frame] = _smoothed_over(thumbnails[frame], covers[frame])
     whole, nothing = Window(source, thumbnails), np.zeros(size[::-1], np.uint8)
 
@@ -136,12 +144,13 @@ def masked_scenes(
         window = Window(
             _Veiled(source, mask_of, movers.plates), _emptied(window, hiding, movers.plates)
         )
-        holes = hiding
-        if not exact:
-            holes = _with_shadows(window, movers.plates, hiding, lambda frame: nothing, camera)
-            masks = {f: mask & (1 - holes.get(f, nothing)) for f, mask in masks.items()}
         near = Movers({frame: masks[frame] for frame in shot}, movers.plates)
         tracks = find_tracks(shot, window, camera, near, hidden_seconds=MASKED_SECONDS)
+        tracks = [track for track in tracks if not _is_fragment(track, hiding)]
+        _adopt(Scene(window, camera, masks, movers.plates, tracks), hiding)
+        holes = hiding
+        if not exact:
+            holes = _with_shadows(Scene(window, camera, masks, movers.plates, tracks), hiding)
         masks = {frame: mask | holes.get(frame, nothing) for frame, mask in masks.items()}
         yield (
             Scene(window, camera, masks, movers.plates, tracks),
@@ -154,80 +163,144 @@ def scene_without(
 ) -> tuple[Scene, Holes]:
     """The cast's scene with holes in place of some subjects. `lost` marks the unusable frames."""
     scene = cast.scene(frames, reach)
-    nothing = np.zeros(cast.size[::-1], np.uint8)
-    staying = [track for track in scene.tracks if track.id not in ids]
-
-    def bodies(frame: int) -> np.ndarray:
-        mask = nothing.copy()
-        for seen in (track.sightings[frame] for track in staying if frame in track.sightings):
-            mask[seen.region] |= seen.mask
-        return mask
-
-    hiding = {}
-    for frame in (f for f in scene.masks if not lost[f]):
-        parts = [_footprint(scene, cast, id, frame) for id in ids if frame in cast[id]]
-        if parts:
-            hiding[frame] = np.bitwise_or.reduce(parts)
-    holes = _with_shadows(scene.window, scene.plates, hiding, bodies, scene.camera)
-    masks = {f: (m | holes.get(f, nothing)) | np.uint8(lost[f]) for f, m in scene.masks.items()}
     tracks = [
-        replace(t, sightings={f: s for f, s in t.sightings.items() if not lost[f]}) for t in staying
+        replace(track, sightings={f: seen for f, seen in track.sightings.items() if not lost[f]})
+        for track in scene.tracks
     ]
-    tracks = [track for track in tracks if track.sightings]
-    return replace(scene, masks=masks, tracks=tracks), Holes(scene.window, holes, hiding)
+    staying = [track for track in tracks if track.sightings and track.id not in ids]
+    nothing = np.zeros(cast.size[::-1], np.uint8)
+    hiding: dict[int, np.ndarray] = {}
+    suspect: dict[int, np.ndarray] = {}
+    palettes = {track: _palette(track, scene.window) for track in tracks if track.sightings}
+    for track in (track for track in palettes if track.id in ids):
+        for frame, box in cast.boxes(track.id).items():
+            if frame in scene.masks and not lost[frame]:
+                own, maybe = _footprint(
+                    scene, track, frame, box * cast.size[0] / cast.source.size[0], palettes
+                )
+                if own.any():
+                    hiding[frame] = hiding.get(frame, nothing) | own
+                    suspect[frame] = suspect.get(frame, nothing) | maybe
+    scene = replace(scene, tracks=staying)
+    holes = _with_shadows(scene, hiding)
+    suspect = {frame: mask & (1 - holes[frame]) for frame, mask in suspect.items()}
+    holes = {frame: mask | suspect[frame] for frame, mask in holes.items()}
+    masks = {
+        f: mask | hiding.get(f, nothing) | np.uint8(lost[f]) for f, mask in scene.masks.items()
+    }
+    return replace(scene, masks=masks), Holes(scene.window, holes, hiding, suspect=suspect)
 
 
-def _footprint(scene: Scene, cast: Cast, id: int, frame: int) -> np.ndarray:
-    """A subject's body with all that may be part of it."""
-    seen, mask = cast[id][frame], np.zeros(cast.size[::-1], np.uint8)
-    mask[seen.region] = seen.mask
-    unclaimed = scene.masks[frame].copy()
-    for other in cast.at(frame).values():
-        unclaimed[other.region] &= 1 - other.mask
-    mask |= unclaimed & cv2.dilate(mask, square(2 + seen.extent // 8))
-    return _with_rim(mask)
+def _palette(track: Track, window: Window) -> np.ndarray:
+    """The share of each of `shades` in a subject, from frames in which it is alone."""
+    frames = [frame for frame, seen in sorted(track.sightings.items()) if not seen.shared]
+    samples = (track.sightings[frame] for frame in evenly(frames or sorted(track.sightings), 12))
+    found = [shades(window.thumbnails[s.frame][s.region])[s.mask > 0] for s in samples]
+    counts = np.bincount(np.concatenate(found), minlength=SHADES)
+    return counts / counts.sum()
 
 
-def _with_rim(mask: np.ndarray) -> np.ndarray:
-    """An outline with its dents closed and a rim around it."""
-    if not mask.any():
-        return mask
-    rim = 1 + round(RIM * max(cv2.boundingRect(mask)[2:]) ** 0.9)
-    return cv2.erode(cv2.dilate(mask, disc(3 * rim)), disc(2 * rim))
+def _footprint(
+    scene: Scene, subject: Track, frame: int, box: np.ndarray, palettes: Mapping[Track, np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
+    """A subject's pixels, and those in its `box` that went to others and have its colours."""
+    own, maybe = np.zeros((2, *scene.masks[frame].shape), np.uint8)
+    seen, unclaimed = subject.sightings.get(frame), scene.masks[frame].copy()
+    if seen is None:
+        return own, maybe
+    own[seen.region] = seen.mask
+    near = region(box_around(corners(box), scene.window.size, 0.1 * (box[3] - box[1])))
+    for other, palette in palettes.items():
+        if theirs := other.sightings.get(frame):
+            unclaimed[theirs.region] &= 1 - theirs.mask
+            if other is not subject and theirs.shared and seen.shared:
+                odds = np.log((palettes[subject] + 2e-4) / (palette + 2e-4)).astype(np.float32)
+                odds = blurred(odds[shades(scene.window.thumbnails[frame][theirs.region])], 0.8)
+                maybe[theirs.region] |= theirs.mask * (
+                    np.digitize(odds, SUSPICION).astype(np.uint8)
+                )
+    inside = np.zeros_like(own)
+    inside[near] = 1
+    own |= (unclaimed | (maybe > 1)) & inside
+    return own, (maybe > 0) & inside
 
 
-def _with_shadows(
-    window: Window,
-    plates: Mapping[int, np.ndarray],
-    hiding: dict[int, np.ndarray],
-    bodies: Callable[[int], np.ndarray],
-    camera: Camera,
-) -> dict[int, np.ndarray]:
-    """Each mask with the dimmed ground that adjoins it, short of the other `bodies` and theirs."""
+def _is_fragment(track: Track, hiding: Mapping[int, np.ndarray]) -> bool:
+    """Whether a track is small and never away from a mask: a shadow, a fringe, or two feet."""
+
+    def beside(seen: Sighting) -> bool:
+        box = np.s_[max(seen.y - 3, 0) : seen.box[3] + 3, max(seen.x - 3, 0) : seen.box[2] + 3]
+        if (cover := hiding.get(seen.frame)) is None or not cover[box].any():
+            return False
+        return len(seen.mask) < 0.5 * cv2.boundingRect(cover)[3] or seen.area < 0.15 * cover.sum()
+
+    count = sum(map(beside, track.sightings.values()))
+    return track.zone is None and count > 0.8 * len(track.sightings)
+
+
+def _adopt(scene: Scene, hiding: Mapping[int, np.ndarray]) -> None:
+    """Give the scraps that show around a mask to whoever is expected there, in those colours."""
+    scraps = {frame: scene.masks[frame].copy() for frame in hiding}
+    travellers = [track for track in scene.tracks if track.zone is None]
+    for seen in (s for track in travellers for f, s in track.sightings.items() if f in hiding):
+        scraps[seen.frame][seen.region] &= 1 - seen.mask
+    for track in travellers:
+        sightings = [track.sightings[frame] for frame in track.frames]
+        areas = np.array([seen.area for seen in sightings])
+        whole = areas >= 0.8 * np.percentile(areas, 75)
+        path, palette = track.path(scene.camera)[whole], _palette(track, scene.window)
+        half = 0.6 * np.percentile([seen.mask.shape[::-1] for seen in sightings], 85, axis=0)
+        for frame in (f for f in hiding if track.frames[0] <= f <= track.frames[-1]):
+            place = np.array([np.interp(frame, track.frames[whole], axis) for axis in path.T])
+            centre = scene.camera.from_world(frame, place)
+            box = box_around(np.array([centre - half, centre + half]), scene.window.size)
+            part = scraps[frame][region(box)]
+            if part.any() and hiding[frame][region(box)].any():
+                own = palette[shades(scene.window.thumbnails[frame][region(box)])] > 2e-4
+                if (found := part & cv2.dilate(cv2.medianBlur(own & part, 3), square(1))).any():
+                    part ^= found
+                    scrap, seen = sighting(frame, *box[:2], found), track.sightings.get(frame)
+                    track.sightings[frame] = united(seen, scrap) if seen else scrap
+
+
+def _with_shadows(scene: Scene, hiding: dict[int, np.ndarray]) -> dict[int, np.ndarray]:
+    """Each mask with a rim and the dimmed ground beside it, short of the scene's subjects."""
+    window = scene.window
 
     def grown(frame: int) -> np.ndarray:
         mask = hiding[frame].copy()
-        seen = sighting(frame, 0, 0, mask)
-        box = region(box_around(corners(seen.box), window.size, SHADOW_REACH * seen.extent))
-        own, others = mask[box], bodies(frame)[box]
-        sigma = 1.0 if camera.fixed else 2.0
+        x, y, width, height = cv2.boundingRect(mask)
+        extent = max(width, height)
+        near = box_around(
+            corners((x, y, x + width, y + height)), window.size, 4 + SHADOW_REACH * extent
+        )
+        box = region(near)
+        own, others = mask[box], np.zeros_like(mask[box])
+        for track in scene.tracks:
+            if track.zone is None and frame in track.sightings:
+                others |= track.sightings[frame].within(near)
         image, plate = (
-            blurred(cv2.cvtColor(picture[frame][box], cv2.COLOR_RGB2GRAY) + np.float32(12), sigma)
-            for picture in (window.thumbnails, plates)
+            blurred(
+                cv2.cvtColor(pictures[frame][box], cv2.COLOR_RGB2GRAY) + np.float32(12),
+                1.0 if scene.camera.fixed else 2.0,
+            )
+            for pictures in (window.thumbnails, scene.plates)
         )
         dimming = 1 - image / plate
-        dimming -= np.median(dimming[::3, ::3])
-        noise = 3 * float(np.median(np.abs(dimming[::3, ::3])))
+        dimming -= np.median(dimming[::4, ::4])
+        noise = 3 * float(np.median(np.abs(dimming[::4, ::4])))
         distance = cv2.distanceTransform(1 - own, cv2.DIST_L2, 3)
         free = 1 - cv2.dilate(others, square(1))
         if others.any():
             free &= 0.5 * distance < cv2.distanceTransform(1 - others, cv2.DIST_L2, 3)
         heart, edge = ((dimming > depth + noise).view(np.uint8) & free for depth in SHADOW_DEPTHS)
         count, labels = cv2.connectedComponents(edge)
-        adjoins = np.bincount(labels[distance < 2 + 0.1 * seen.extent], minlength=count) > 0
+        adjoins = np.bincount(labels[distance < 2 + 0.1 * extent], minlength=count) > 0
         shadow = adjoins[labels].view(np.uint8) & edge
-        shadow &= (distance < 0.3 * seen.extent) | cv2.dilate(heart, square(3))
-        own |= cv2.dilate(shadow, square(2)) & free
+        shadow &= (distance < 0.3 * extent) | cv2.dilate(heart, square(3))
+        rim = 1 + round(RIM * np.sqrt(extent))
+        closed = cv2.erode(cv2.dilate(own, disc(3 * rim)), disc(2 * rim))
+        own |= (cv2.dilate(shadow, square(2)) & free) | (closed & (1 - others))
         return mask
 
     return dict(zip(hiding, thread_map(grown, hiding)))

@@ -118,7 +118,8 @@ def rejoin(tracks: list[Track], window: Window, camera: Camera, seconds: float) 
 
     def whole(track: Track, last: bool) -> End:
         frames = sorted(track.sightings, reverse=last)
-        areas = np.array([track.sightings[frame].area for frame in frames[: round(rate)]])
+        near = [track.sightings[frame] for frame in frames[: round(rate)]]
+        areas = np.array([seen.area * (0.7 if seen.shared else 1) for seen in near])
         skipped = int(np.argmax(areas >= 0.8 * areas.max()))
         return end_of(
             Track({f: track.sightings[f] for f in frames[skipped:]}), last, window, camera

@@ -15,6 +15,7 @@ from posture.scene.window import Window
 
 # The widest dent that is closed, in body lengths.
 DENT = 0.16
+SHADES = 16**3
 
 
 def filled_out(track: Track, start: int, window: Window, movers: Movers, sharp: bool) -> Track:
@@ -28,11 +29,11 @@ def filled_out(track: Track, start: int, window: Window, movers: Movers, sharp: 
         box = box_around(corners(seen.box), window.size, 2 + DENT * seen.extent / 2)
         return region(box), window.thumbnails[seen.frame][region(box)], seen.within(box)
 
-    counts = np.ones((2, 16**3))
+    counts = np.ones((2, SHADES))
     for frame in evenly(sorted(track.sightings), 12):
         box, image, mask = surroundings(track.sightings[frame])
-        counts[0] += np.bincount(_shades(image)[mask > 0], minlength=16**3)
-        counts[1] += np.bincount(_shades(movers.plates[frame][box]).ravel(), minlength=16**3)
+        counts[0] += np.bincount(shades(image)[mask > 0], minlength=SHADES)
+        counts[1] += np.bincount(shades(movers.plates[frame][box]).ravel(), minlength=SHADES)
     own = (counts[0] > 0.5 * counts[1] + 1).view(np.uint8)
 
     def filled(seen: Sighting) -> Sighting:
@@ -40,7 +41,7 @@ def filled_out(track: Track, start: int, window: Window, movers: Movers, sharp: 
         differs = difference(image, movers.plates[seen.frame][box]) > LEAST_CONTRAST // 2
         free = differs.view(np.uint8) > movers.masks[seen.frame][box]
         reach = disc(max(1, round(DENT * seen.extent / 2)))
-        more = cv2.morphologyEx(mask, cv2.MORPH_CLOSE, reach) & own[_shades(image)]
+        more = cv2.morphologyEx(mask, cv2.MORPH_CLOSE, reach) & own[shades(image)]
         mask |= cv2.medianBlur(mask | (more & free), 3) & cv2.dilate(more, square(1)) & free
         if sharp:
             mask |= cv2.dilate(mask, disc(1)) & free
@@ -51,5 +52,6 @@ def filled_out(track: Track, start: int, window: Window, movers: Movers, sharp: 
     return Track(sightings, id=track.id)
 
 
-def _shades(image: np.ndarray) -> np.ndarray:
+def shades(image: np.ndarray) -> np.ndarray:
+    """Each pixel's number among `SHADES` coarse colours."""
     return cv2.transform((image >> 4).astype(np.uint16), np.array([[256.0, 16, 1]]))

@@ -1,0 +1,168 @@
+"""Measure masked repair and removal.
+
+    python benchmarks/removal.py FOOTAGE [crossings] [speed] [memory] [halves --cases FILE]
+
+crossings  one Weizmann walker is laid over another, and removed again
+halves     the lower half of what moves is hidden, against the loss of the whole frame; the cases
+           are the `repeat` rows of a CSV with the columns group, clip, first and length
+speed      the removal of the longest track of pets.mp4, against a plain decode and encode
+memory     the peak while a caption is restored in pets.mp4, played 2 and 4 times over
+"""
+
+import argparse
+import csv
+import itertools
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import cv2
+import numpy as np
+from tracking import true_masks
+
+from posture import inpaint_frames, inpaint_video, media
+from posture.track import track_frames
+
+WALKERS = ["weizmann_lyova_walk", "weizmann_daria_run", "weizmann_denis_skip"]
+
+
+def read(path, frames=None):
+    clip = media.open_clip(path)
+    return np.stack([clip.frame(i) for i in frames or range(len(clip)) if 0 <= i < len(clip)])
+
+
+def psnr(first, second):
+    return 10 * np.log10(255**2 / np.mean((first.astype(np.float32) - second) ** 2))
+
+
+def crossing(footage, behind, front):
+    """The true clip, its person's masks, the clip with the other mirrored on top, and theirs."""
+    clips = [read(footage / f"{name}.mkv") for name in (behind, front)]
+    masks = [true_masks(footage / "masks" / name) > 127 for name in (behind, front)]
+    count = min(map(len, clips))
+    truth, cover = clips[0][:count], masks[1][:count, :, ::-1]
+    return (
+        truth,
+        masks[0][:count],
+        np.where(cover[..., None], clips[1][:count, :, ::-1], truth),
+        cover,
+    )
+
+
+def crossings(options):
+    rows = []
+    for behind, front in itertools.permutations(WALKERS, 2):
+        truth, person, crossed, cover = crossing(options.footage, behind, front)
+        plate, hidden = np.median(truth, axis=0), person & cover
+        during = hidden.sum(axis=(1, 2)) > 0.1 * person.sum(axis=(1, 2))
+        plain = np.where(cover[..., None], plate, crossed)
+        telea = np.stack(
+            [
+                cv2.inpaint(f, m.astype(np.uint8), 3, cv2.INPAINT_TELEA)
+                for f, m in zip(crossed, cover)
+            ]
+        )
+        cast = track_frames(crossed, rate=25)
+        labels = np.stack([cast.labels(frame) for frame in range(len(crossed))])
+        requests = {
+            "mask": {"masks": cover},
+            "remove masks": {"remove": cover},
+            "remove id": {"remove": int(np.bincount(labels[cover])[1:].argmax()) + 1},
+        }
+        for name, request in requests.items():
+            result = inpaint_frames(crossed, rate=25, **request)
+            ours, true = (np.abs(clip - plate).max(axis=3)[during] > 25 for clip in (result, truth))
+            iou = np.mean((ours & true).sum(axis=(1, 2)) / (ours | true).sum(axis=(1, 2)))
+            own, *rivals = (psnr(clip[hidden], truth[hidden]) for clip in (result, plain, telea))
+            rows.append((name, iou, own - rivals[0], own - rivals[1]))
+            print(f"{behind[9:]:11} behind {front[9:]:11}", _crossing_line(*rows[-1]), flush=True)
+    for name in requests:
+        scores = np.array([row[1:] for row in rows if row[0] == name])
+        print(f"{'mean':30}", _crossing_line(name, *scores.mean(axis=0)))
+
+
+def _crossing_line(name, iou, plain, telea):
+    return f"{name:13} IoU {iou:.3f}  {plain:+5.1f} dB on the plate  {telea:+5.1f} on cv2.inpaint"
+
+
+def lower_half(frames, gap):
+    """Of the pixels that change during a gap, those in the lower half of their box."""
+    changes = (cv2.absdiff(frames[f], frames[gap.start - 1]).max(axis=2) for f in [*gap, gap.stop])
+    change = np.max([cv2.GaussianBlur(one, (0, 0), 2) for one in changes], axis=0)
+    moving = cv2.dilate((change > min(25, change.max() // 2)).view(np.uint8), np.ones((9, 9)))
+    _, top, _, height = cv2.boundingRect(moving)
+    moving[: top + height // 2] = 0
+    return moving > 0
+
+
+def halves(options):
+    gains = []
+    for case in csv.DictReader(options.cases.read_text().splitlines()):
+        if case["group"] != "repeat" or options.only not in case["clip"]:
+            continue
+        first, length = int(case["first"]), int(case["length"])
+        frames = read(options.footage / case["clip"], range(first - 140, first + length + 140))
+        gap = range(min(first, 140), min(first, 140) + length)
+        masks = np.zeros(frames.shape[:3], bool)
+        masks[gap] = lower_half(frames, gap)
+        truth = frames[masks]
+        frames[masks] = 0
+        whole = psnr(inpaint_frames(frames, gap)[masks], truth)
+        gains.append(psnr(inpaint_frames(frames, masks=masks)[masks], truth) - whole)
+        print(f"{case['clip']:25}{first:4}+{length:<3} {whole:.2f} dB {gains[-1]:+.2f}", flush=True)
+    print(f"mean gain {np.mean(gains):+.2f} dB")
+
+
+def speed(options):
+    path = options.footage / "pets.mp4"
+    clip = media.open_clip(path)
+    cast = track_frames(read(path), rate=clip.rate)
+    id = max(cast.subjects, key=lambda id: len(cast[id]))
+    with tempfile.TemporaryDirectory() as folder:
+        jobs = {
+            "decode and encode": lambda: media.write_video(
+                Path(folder, "plain.mp4"), map(clip.frame, range(len(clip))), clip.rate
+            ),
+            f"remove {id}, seen in {len(cast[id])} frames": lambda: inpaint_video(
+                path, Path(folder, "removed.mp4"), remove=id
+            ),
+        }
+        for name, job in jobs.items():
+            wall, cpu = time.perf_counter(), time.process_time()
+            job()
+            wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+            print(f"{name:32}{len(clip) / wall:6.1f} frames a second, {cpu:.1f} s of CPU")
+
+
+def memory(options):
+    clip = media.open_clip(options.footage / "pets.mp4")
+    order = [*range(len(clip)), *reversed(range(len(clip)))]
+    with tempfile.TemporaryDirectory() as folder:
+        for laps in (1, 2):
+            video = Path(folder, f"{laps}.mp4")
+            media.write_video(video, map(clip.frame, order * laps), clip.rate)
+            command = [sys.executable, "-m", "posture.inpaint", video, "--remove", "2,13,30"]
+            child = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+            _, status, usage = os.wait4(child.pid, 0)
+            print(f"{len(order) * laps} frames: exit status {status}, {usage.ru_maxrss >> 10} MB")
+
+
+def main():
+    parts = {part.__name__: part for part in (crossings, halves, speed, memory)}
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("footage", type=Path)
+    parser.add_argument("parts", nargs="*", default=["crossings", "speed"])
+    parser.add_argument("--cases", type=Path)
+    parser.add_argument("--only", default="", help="part of a clip's name, for halves")
+    options = parser.parse_args()
+    for name in options.parts:
+        parts[name](options)
+
+
+if __name__ == "__main__":
+    main()

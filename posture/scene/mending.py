@@ -1,0 +1,62 @@
+"""Undoing what following gets wrong in a crowd: one mover taken for two, and two for one."""
+
+from itertools import combinations
+
+import numpy as np
+
+from posture.scene.linking import colours
+from posture.scene.tracks import Sighting, Track, united
+from posture.scene.window import Window
+
+# Of the shorter track's frames, the share in which two halves of one body are found stacked.
+STACKED = 0.75
+# Colours that are less alike than this, before and after a meeting, are two people's.
+SAME_COLOURS = 0.72
+_SAMPLE = 5
+
+
+def joined_halves(tracks: list[Track]) -> list[Track]:
+    """Unite the tracks of a head and of legs that a sign has parted."""
+    tracks = sorted(tracks, key=lambda track: (track.id < 0, -len(track.sightings)))
+    for whole, part in combinations(tracks, 2):
+        common = whole.sightings.keys() & part.sightings.keys()
+        if part.id < 0 and len(common) > STACKED * len(part.sightings):
+            stacked = sum(_stacked(whole.sightings[f], part.sightings[f]) for f in common)
+            if stacked > STACKED * len(part.sightings):
+                for frame, seen in part.sightings.items():
+                    whole.sightings[frame] = (
+                        united(whole.sightings[frame], seen) if frame in common else seen
+                    )
+                part.sightings.clear()
+    return [track for track in tracks if track.sightings]
+
+
+def _stacked(first: Sighting, second: Sighting) -> bool:
+    boxes = np.array([first.box, second.box])
+    across, down = boxes[:, 2:].min(axis=0) - boxes[:, :2].max(axis=0)
+    widths, heights = (boxes[:, 2:] - boxes[:, :2]).T
+    return bool(across > 0.7 * widths.min() and down > -0.8 * heights.max())
+
+
+def cut_at_swaps(tracks: list[Track], window: Window) -> list[Track]:
+    """Cut each track where it comes out of a meeting in other colours than it went in."""
+    pieces = []
+    for track in tracks:
+        alone = [seen for _, seen in sorted(track.sightings.items()) if not seen.shared]
+        meetings = [i for i in range(3, len(alone) - 2) if alone[i].frame > alone[i - 1].frame + 1]
+        likeness = {
+            i: colours(alone[max(i - _SAMPLE, 0) : i], window)
+            @ colours(alone[i : i + _SAMPLE], window)
+            for i in meetings
+        }
+        cuts = [
+            (alone[i - 1].frame + alone[i].frame + 1) // 2
+            for i in meetings
+            if likeness[i] < SAME_COLOURS
+            and likeness[i] == min(likeness[j] for j in meetings if abs(j - i) < _SAMPLE)
+        ]
+        numbers = np.searchsorted(cuts, list(track.sightings), "right")
+        for number in range(len(cuts) + 1):
+            items = (item for item, n in zip(track.sightings.items(), numbers) if n == number)
+            pieces.append(Track(dict(items), id=-1 if number else track.id))
+    return pieces
