@@ -245,13 +245,14 @@ def _adopt(scene: Scene, hiding: Mapping[int, np.ndarray]) -> None:
     for seen in (s for track in travellers for f, s in track.sightings.items() if f in hiding):
         scraps[seen.frame][seen.region] &= 1 - seen.mask
     for track in travellers:
-        sightings = [track.sightings[frame] for frame in track.frames]
+        frames = track.frames
+        sightings = [track.sightings[frame] for frame in frames]
         areas = np.array([seen.area for seen in sightings])
         whole = areas >= 0.8 * np.percentile(areas, 75)
         path, palette = track.path(scene.camera)[whole], _palette(track, scene.window)
         half = 0.6 * np.percentile([seen.mask.shape[::-1] for seen in sightings], 85, axis=0)
-        for frame in (f for f in hiding if track.frames[0] <= f <= track.frames[-1]):
-            place = np.array([np.interp(frame, track.frames[whole], axis) for axis in path.T])
+        for frame in (f for f in hiding if frames[0] <= f <= frames[-1]):
+            place = np.array([np.interp(frame, frames[whole], axis) for axis in path.T])
             centre = scene.camera.from_world(frame, place)
             box = box_around(np.array([centre - half, centre + half]), scene.window.size)
             part = scraps[frame][region(box)]
@@ -259,8 +260,8 @@ def _adopt(scene: Scene, hiding: Mapping[int, np.ndarray]) -> None:
                 own = palette[shades(scene.window.thumbnails[frame][region(box)])] > 2e-4
                 if (found := part & cv2.dilate(cv2.medianBlur(own & part, 3), square(1))).any():
                     part ^= found
-                    scrap, seen = sighting(frame, *box[:2], found), track.sightings.get(frame)
-                    track.sightings[frame] = united(seen, scrap) if seen else scrap
+                    scrap, rest = sighting(frame, *box[:2], found), track.sightings.get(frame)
+                    track.sightings[frame] = united(rest, scrap) if rest else scrap
 
 
 def _with_shadows(scene: Scene, hiding: dict[int, np.ndarray]) -> dict[int, np.ndarray]:
