@@ -12,6 +12,7 @@ COMMANDS = {
     "train": "train a generator for insert or animate",
     "insert": "put a mover from one video into another",
     "animate": "make objects follow the paths that you draw",
+    "compare": "score the methods of inpaint, insert or animate against each other",
     "example": "write a generated clip to try the commands on",
 }
 

@@ -1,12 +1,17 @@
 """Measures of restored frames against the true ones. Pictures are RGB, uint8 or uint16."""
 
+from collections.abc import Sequence
+from functools import reduce
+
 import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
+from compositing.filters import blurred, largest_channel, square
 from posture.scene.cutouts import as_float
 
 BEST_PSNR = 100.0  # stands for infinity, which has no mean and no place in JSON
+CHANGE = 20  # grey levels
 
 
 def squared_errors(result: np.ndarray, truth: np.ndarray) -> np.ndarray:
@@ -47,6 +52,19 @@ def smoothness(steps: ArrayLike, true_steps: ArrayLike) -> float:
     """
     most = np.maximum(steps, true_steps).sum()
     return float(np.minimum(steps, true_steps).sum() / most) if most else 1.0
+
+
+def changing_pixels(thumbnails: Sequence[np.ndarray]) -> np.ndarray:
+    """The bool mask of what does not stay the same through some frames, with a rim."""
+    images = [blurred(image, 1.0) for image in thumbnails]
+    span = largest_channel(reduce(cv2.max, images) - reduce(cv2.min, images))
+    return cv2.dilate((span > CHANGE).view(np.uint8), square(2)) > 0
+
+
+def moving_pixels(thumbnails: Sequence[np.ndarray]) -> np.ndarray:
+    """`changing_pixels`, or the whole picture if it is still."""
+    mask = changing_pixels(thumbnails)
+    return mask if mask.any() else ~mask
 
 
 def known_mean(values: ArrayLike) -> float:

@@ -1,0 +1,312 @@
+"""Score methods against each other: ``python -m posture.compare inpaint video.mp4``."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import re
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from posture import cli
+from posture.animation.methods import METHODS as DIRECTORS
+from posture.errors import InputError
+from posture.insert import _point
+from posture.insertion.methods import METHODS as INSERTERS
+from posture.insertion.methods import Style
+from posture.repair.methods import METHODS as REPAIRERS
+from posture.report import Frames, Observer
+from posture.track import _Console
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from posture.animation.paths import Keys
+    from posture.animation.take import Tracks
+    from posture.evaluation.page import Exhibit
+    from posture.evaluation.rivals import Rivals, Video
+    from posture.evaluation.table import Comparison
+    from posture.media import Destination
+
+    Name: TypeAlias = str | os.PathLike[str]
+    Methods: TypeAlias = str | Iterable[str] | None
+
+__all__ = ["compare_animate", "compare_inpaint", "compare_insert", "main"]
+
+ANIMATORS = (*DIRECTORS, "glide")
+GAPS, LENGTH = 3, 11
+
+
+def compare_inpaint(
+    video: Video,
+    missing: Frames | None = None,
+    *,
+    methods: Methods = None,
+    against: Rivals | None = None,
+    gaps: int = GAPS,
+    length: int = LENGTH,
+    rate: float | None = None,
+    report: Name | None = None,
+    overwrite: bool = False,
+    observer: Observer | None = None,
+) -> Comparison:
+    """Hide good frames, restore them by each method, and score the results against the truth.
+
+    Parameters
+    ----------
+    video : a video file, a folder of images, or (T, H, W, 3) RGB frames.
+    missing : the frames to hide, as for `inpaint_frames`. By default up to `gaps` stretches of
+        `length` frames, evenly spread.
+    methods : which of ours compete; by default all.
+    against : others by name. Each is a result, with all the frames or just the hidden ones, or a
+        function that is called like `inpaint_frames`, as ``function(frames, missing)``.
+    rate : frames a second of an array (30) or a folder (25).
+    report : a web page to write.
+    """
+    from posture.evaluation import hiding
+    from posture.evaluation.inpainting import contest
+    from posture.evaluation.page import title_of
+    from posture.evaluation.rivals import entrants, opened
+
+    rivals, observer = against or {}, observer or Observer()
+    own = entrants(methods, REPAIRERS, REPAIRERS, rivals)
+    page = _page(report, [video, *rivals.values()], overwrite)
+    if missing is None and not all(map(callable, rivals.values())):
+        raise InputError("name the frames that the other tool restored with --missing")
+    source = opened(video, rate)
+    plan = hiding.plan_over(source)
+    hidden = plan.choose(hiding.sampled_gaps(source, gaps, length) if missing is None else missing)
+    if not hidden:
+        raise InputError("no frames are named, so there is nothing to hide")
+    if missing is not None:
+        hiding.check_good(source, hidden)
+    result = contest(source, plan, own, rivals, observer, illustrate=page is not None)
+    return _reported(page, f"Repairs of {title_of(video)}", *result)
+
+
+def compare_insert(
+    source: Video,
+    scene: Video,
+    *,
+    masks: np.ndarray | Sequence[np.ndarray] | Name | None = None,
+    methods: Methods = None,
+    against: Rivals | None = None,
+    model: Name | None = None,
+    report: Name | None = None,
+    overwrite: bool = False,
+    observer: Observer | None = None,
+    **placing: Any,
+) -> Comparison:
+    """Insert one mover by each method, without a shadow, and score the results.
+
+    Parameters
+    ----------
+    masks : the object's true mask in each frame of the source, which no method sees.
+    methods : by default all, and `gan` if there is a `model`.
+    against : others by name. Each is the scene with the object at the same place, or a function
+        that makes that from an `Insertion`.
+    placing : which mover goes where; see `posture.insert.plan_insertion`.
+    """
+    from posture.evaluation.inserting import contest
+    from posture.evaluation.page import title_of
+    from posture.evaluation.rivals import entrants, opened, result_of
+    from posture.insert import plan_insertion
+    from posture.repair.unwanted import _masks
+
+    rivals, observer = against or {}, observer or Observer()
+    own = entrants(methods, (m for m in INSERTERS if m != "gan" or model), INSERTERS, rivals)
+    inputs = [source, scene, masks, model, *rivals.values(), *placing.values()]
+    page = _page(report, inputs, overwrite)
+    entries: dict[str, Any] = {}
+    for name in own:
+        entries[name] = Style(name, shadow=False, model=model if name == "gan" else None)
+        entries[name].start()  # refuses a bad model
+    labels = None if masks is None else _masks(opened(source), masks)
+    backdrop = opened(scene)
+    for name, rival in rivals.items():
+        entries[name] = (
+            rival if callable(rival) else result_of(name, rival, backdrop.size, len(backdrop))
+        )
+    insertion = plan_insertion(source, scene, observer=observer, **placing)
+    result = contest(insertion, entries, labels, observer, illustrate=page is not None)
+    return _reported(page, f"Insertions of {title_of(source)} into {title_of(scene)}", *result)
+
+
+def compare_animate(
+    video: Video,
+    paths: Keys,
+    *,
+    frame: int = 0,
+    boxes: Tracks = None,
+    methods: Methods = None,
+    against: Rivals | None = None,
+    model: Name | None = None,
+    fid: bool | str = False,
+    rate: float | None = None,
+    report: Name | None = None,
+    overwrite: bool = False,
+    observer: Observer | None = None,
+) -> Comparison:
+    """Have each method make a fixed camera's objects follow `paths`, and score the results.
+
+    Parameters
+    ----------
+    paths, frame, boxes : as for `animate_frames`.
+    methods : by default `postures`, `glide`, and `xpgan` if there is a `model`.
+    against : others by name. Each is a result of the paths' length, or a function that is called
+        like `animate_frames`, as ``function(frames, paths, frame=frame)``.
+    fid : also measure FID, which needs the neural extra. It may name Inception's weights.
+    """
+    from posture.animation.methods import method_named
+    from posture.evaluation.animating import Direction, contest
+    from posture.evaluation.page import title_of
+    from posture.evaluation.rivals import entrants, opened
+
+    rivals, observer = against or {}, observer or Observer()
+    own = entrants(methods, (m for m in ANIMATORS if m != "xpgan" or model), ANIMATORS, rivals)
+    page = _page(report, [video, paths, boxes, model, *rivals.values()], overwrite)
+    if "xpgan" in own:
+        method_named("xpgan", model)  # refuses a bad model
+    direction = Direction(opened(video, rate), paths, frame, boxes, model)
+    result = contest(direction, own, rivals, fid, observer, illustrate=page is not None)
+    return _reported(page, f"Animations of {title_of(video)}", *result)
+
+
+def _page(report: Name | None, inputs: list[object], overwrite: bool) -> Destination | None:
+    from posture.evaluation.page import page_at
+
+    return None if report is None else page_at(report, inputs, overwrite=overwrite)
+
+
+def _reported(
+    page: Destination | None, title: str, comparison: Comparison, exhibits: list[Exhibit]
+) -> Comparison:
+    from posture.evaluation.page import write_page
+
+    if page is not None:
+        write_page(page, title, exhibits, comparison, comparison.notes)
+    return comparison
+
+
+def _rival(text: str) -> tuple[str, str]:
+    name, _, file = text.partition("=")
+    if not (name.strip() and file):
+        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=FILE, such as rife=result.mkv")
+    return name.strip(), file
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = cli.Parser("compare", "Run the methods of a command on one job, and score them.")
+    jobs = parser.add_subparsers(
+        dest="job",
+        required=True,
+        parser_class=lambda prog, description, **_: cli.Parser(  # type: ignore[call-overload]
+            prog.removeprefix("posture "), description
+        ),
+    )
+
+    def job(name: str, summary: str, methods: Iterable[str]) -> Any:
+        own = jobs.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
+        own.argument_default = argparse.SUPPRESS
+        own._negative_number_matcher = re.compile(r"-\.?\d")  # as in --at -40,300
+        option = own.add_argument_group("who competes, and what is written").add_argument
+        many: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "NAME"}
+        option("--methods", **many, help=f"(default: those of {', '.join(methods)} that can run)")
+        option(
+            "--against", type=_rival, action="append", metavar="NAME=FILE", help="a tool's result"
+        )
+        option("--report", metavar="PAGE.html", help="the table and the pictures, as one page")
+        option("--json", metavar="FILE", help="the table as JSON")
+        option("--csv", metavar="FILE", help="the table as CSV")
+        option("--overwrite", action="store_true", help="allow those files to be replaced")
+        own.add_argument("--rate", type=float, help="frames a second of a folder (default: 25)")
+        return own.add_argument
+
+    option = job("inpaint", "hide good frames and restore them", REPAIRERS)
+    option("video", help="a video file, or a folder of numbered images")
+    option("--missing", nargs="+", action="extend", metavar="RANGES", help="such as 20-30,45")
+    option("--gaps", type=int, metavar="N", help=f"or else hide up to so many (default: {GAPS})")
+    option("--length", type=int, metavar="FRAMES", help=f"of each of those (default: {LENGTH})")
+
+    option = job("insert", "put a mover into another video", INSERTERS)
+    option("source", help="the video, or folder of images, that shows the object")
+    option("scene", help="the one to put it into")
+    option("--masks", help="the object's true masks in the source: a folder or a video")
+    alike = "as for `posture insert`"
+    option("--track", type=int, metavar="ID", help=alike)
+    for name in ("--boxes", "--scene-boxes"):
+        option(name, metavar="FILE", help=alike)
+    option("--at", type=_point, metavar="X,Y", help=alike)
+    option("--height", type=float, metavar="PX", help=alike)
+    option("--start", type=int, metavar="FRAME", help=alike)
+    option("--mirror", action="store_true", help=alike)
+    option("--model", metavar="FILE", help="the weights of the method gan")
+
+    option = job("animate", "make objects follow paths", ANIMATORS)
+    option("video", help="a fixed camera's video file, or folder of numbered images")
+    option("--paths", required=True, metavar="FILE", help="MOT text or CVAT video XML")
+    option("--frame", type=int, metavar="N", help="the opening picture (default: 0)")
+    option("--boxes", metavar="FILE", help="tracks of objects that are not found by their motion")
+    option("--model", metavar="FILE", help="the weights of the method xpgan")
+    option("--fid", nargs="?", const=True, metavar="WEIGHTS", help="measure FID too")
+    return parser
+
+
+def _command(argv: Sequence[str] | None) -> None:
+    options = vars(_parser().parse_args(argv))
+    cli.check_packages()
+    compare: Any = {
+        "inpaint": compare_inpaint,
+        "insert": compare_insert,
+        "animate": compare_animate,
+    }
+    compare = compare[options.pop("job")]
+    for name in options.keys() & {"missing", "methods"}:
+        options[name] = " ".join(options[name])
+    if "missing" in options and options.keys() & {"gaps", "length"}:
+        raise InputError("--gaps and --length sample the frames to hide; leave out --missing")
+    rivals = dict(listed := options.pop("against", []))
+    if len(rivals) < len(listed):
+        raise InputError("two results of --against have one name; give each its own")
+    tables = _tables(options, list(rivals.values()))
+    console = _Console()
+    with console.bar:
+        comparison = compare(against=rivals, observer=console, **options)
+    for note in comparison.notes:
+        console.note(note)
+    if comparison.gaps:
+        print(f"Hid {'; '.join(map(str, comparison.gaps))}")
+    print(comparison)
+    texts = {"json": json.dumps(comparison.as_json(), indent=2) + "\n", "csv": comparison.as_csv()}
+    for kind, table in tables.items():
+        with table.writing() as draft:
+            draft.write_text(texts[kind], "utf-8")
+        print(f"Wrote {table.path}")
+    if "report" in options:
+        print(f"Wrote {options['report']}")
+
+
+def _tables(options: dict[str, Any], rivals: list[str]) -> dict[str, Destination]:
+    """Take --json and --csv from the options, and check them before any work."""
+    from posture.evaluation.page import check_beside
+    from posture.media import Destination
+
+    kinds: list[str] = sorted(options.keys() & {"json", "csv"})
+    tables = {kind: Destination.named(options.pop(kind)) for kind in kinds}
+    pages = [Destination.named(options["report"])] if "report" in options else []
+    files = [file.path.resolve() for file in [*tables.values(), *pages]]
+    if len(set(files)) < len(files):
+        raise InputError("--report, --json and --csv each need a file of their own")
+    for table in tables.values():
+        check_beside(table, [*options.values(), *rivals], overwrite="overwrite" in options)
+    return tables
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """The command line; returns the exit status."""
+    return cli.run(_command, argv)
+
+
+if __name__ == "__main__":
+    cli.leave(main())

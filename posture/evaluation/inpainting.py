@@ -1,0 +1,114 @@
+"""`compare inpaint`: hide good frames, have each method restore them, and score the results."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from posture.evaluation.illustration import MOST_GAPS, Recording, illustrated
+from posture.evaluation.judge import Judge
+from posture.evaluation.measures import known_mean
+from posture.evaluation.page import Exhibit, picture_pixels, shown_of
+from posture.evaluation.rivals import Rivals, Stopwatch, as_array, excerpt_around, result_of
+from posture.evaluation.table import Comparison, Scores
+from posture.example import walking_clip
+from posture.inpaint import inpaint_frames
+from posture.ranges import runs
+from posture.repair.plan import Plan
+from posture.report import Observer
+from posture.scene.movers import evenly
+from posture.scene.window import reach
+from posture.source import FrameSource
+
+Restorer = Callable[[range], Iterator[np.ndarray]]  # from a gap's slots to its new frames
+
+
+def contest(
+    source: FrameSource,
+    plan: Plan,
+    methods: Sequence[str],
+    rivals: Rivals,
+    observer: Observer,
+    *,
+    illustrate: bool,
+) -> tuple[Comparison, list[Exhibit]]:
+    """All the plan's gaps are hidden together, as they would be from `inpaint`."""
+    gaps, watches = runs(plan.chosen), {name: Stopwatch() for name in [*methods, *rivals]}
+    restorers: dict[str, Restorer] = {m: partial(_own, plan, m, watches[m]) for m in methods}
+    for name, rival in rivals.items():
+        restorers[name] = _Rival(name, rival, source, plan, watches[name])
+    shown = evenly(list(range(len(gaps))), MOST_GAPS) if illustrate else []
+    pixels = picture_pixels(sum(len(shown_of(gaps[i])) for i in shown) * (len(restorers) + 1))
+    scores, exhibits, done = {}, [], 0
+    for index, gap in enumerate(gaps):
+        judge, row = Judge(plan, source, gap), {}
+        recordings = [Recording("truth", gap, pixels)]
+        for name, restore in restorers.items():
+            recordings.append(recording := Recording(name, gap, pixels))
+            row[name] = judge.scores(
+                recording.passing(restore(gap)) if index in shown else restore(gap)
+            )
+            if name in methods:
+                recording.told_by(plan)
+            confidence = recording.reel.repair.confidence if recording.reel.repair else None
+            row[name]["confidence"] = np.nan if confidence is None else confidence
+            done += len(gap)
+            observer.progress("Comparing", done, int(plan.chosen.sum()) * len(restorers))
+        scores[plan.describe(gap)] = row
+        if index in shown:
+            for slot, image in zip(gap, judge.truth()):
+                recordings[0].add(slot, image)
+            exhibits.append(illustrated(plan, source, recordings, judge.onlooker, truth=True))
+            exhibits[-1].scores = row
+    means = {
+        name: _mean([row[name] for row in scores.values()]) | {"seconds": watch.seconds or np.nan}
+        for name, watch in watches.items()
+    }
+    report = plan.report()
+    return Comparison(means, scores, report.missing, report.notes), exhibits
+
+
+def _mean(rows: list[Scores]) -> Scores:
+    return {key: known_mean([row[key] for row in rows]) for key in rows[0]}
+
+
+def _own(plan: Plan, method: str, watch: Stopwatch, gap: range) -> Iterator[np.ndarray]:
+    _warm_up(method)
+    return watch.timed(partial(plan.draw, gap, method))
+
+
+@cache
+def _warm_up(method: str) -> None:
+    """Load a method's libraries and kernels, so that its time does not include that."""
+    inpaint_frames(walking_clip(24, (96, 54)), range(10, 13), method=method)
+
+
+class _Rival:
+    """Another tool's result, or a function's, with all the frames or only the hidden ones."""
+
+    def __init__(
+        self, name: str, rival: Any, source: FrameSource, plan: Plan, watch: Stopwatch
+    ) -> None:
+        self._name, self._rival, self._source, self._watch = name, rival, source, watch
+        self._timeline, self._hidden = plan.timeline, plan.chosen[plan.timeline.slots]
+        self._span = range(0)
+        if not callable(rival):
+            self._take(rival, range(len(source)))
+
+    def __call__(self, gap: range) -> Iterator[np.ndarray]:
+        frames = self._timeline.frames_in(gap)
+        if frames[-1] not in self._span:
+            span = excerpt_around(self._source, frames, reach(self._source.rate, gap))
+            damaged, hidden = as_array(self._source, span), self._hidden[span.start : span.stop]
+            damaged[hidden] = 0
+            with self._watch.running():
+                restored = self._rival(damaged, runs(hidden))
+            self._take(restored, span)
+        return (self._result.frame(self._numbers[frame - self._span.start]) for frame in frames)
+
+    def _take(self, result: Any, span: range) -> None:
+        hidden, self._span = self._hidden[span.start : span.stop], span
+        self._result = result_of(self._name, result, self._source.size, len(span), hidden.sum())
+        is_whole = len(self._result) == len(span)
+        self._numbers = (np.cumsum(hidden | is_whole) - 1).tolist()
