@@ -88,8 +88,10 @@ class Footage:
         return self._held[gone].copy()
 
     def hide(self, layer: np.ndarray, box: Box, ground: float, time: int) -> None:
-        """Clear a layer where it is behind someone filmed, whose feet are below `ground`."""
+        """Clear a layer where it is behind something filmed that stands below row `ground`."""
         frame, lifter = self._take.filmed(time), self.lifter(time)
+        if (scenery := lifter.scenery(box, ground)) is not None:
+            layer[:] = weighted(layer, 1 - scenery)
         present = lifter.present(frame)
         for id in present.keys() - self._gone(time):
             x0, y0, x1, y1 = self._take.tracks[id][frame]

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.ndimage import binary_opening, gaussian_filter1d
 
 from posture.animation.repertoire import RUN_SECONDS, Repertoire
-from posture.animation.routing import SHUFFLE, SHUFFLING_STRADDLE, STRETCH, TILT, Route, find_route
+from posture.animation.routing import SHUFFLE, STRETCH, TILT, Route, find_route
 
 # Nobody starts, stops or turns at once: a path's corners are rounded over this long.
 CORNER_SECONDS = 0.15
@@ -53,10 +53,9 @@ def plan_gait(repertoire: Repertoire, start: int, path: np.ndarray, rate: float)
 
 
 def _shuffling(repertoire: Repertoire, route: Route, rate: float) -> np.ndarray:
-    """For each step of the route, whether it belongs to a long hold with the feet apart."""
-    poses = repertoire.poses
-    apart = poses.straddles[repertoire.postures[route.shown[1:]]] > SHUFFLING_STRADDLE
-    held = (route.shown[1:] == route.shown[:-1]) & apart & poses.legged
+    """For each step of the route, whether it belongs to a long hold on both feet."""
+    planted = repertoire.poses.planted[repertoire.postures[route.shown[1:]]]
+    held = (route.shown[1:] == route.shown[:-1]) & planted
     return binary_opening(held, np.ones(max(2, round(SHUFFLE_SECONDS * rate)), bool))
 
 

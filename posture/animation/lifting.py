@@ -14,7 +14,7 @@ import cv2
 import numpy as np
 
 from compositing.filters import blurred, difference, disc, square, weighted
-from compositing.geometry import corners, translation
+from compositing.geometry import translation
 from compositing.keying import key
 from compositing.mattes import shadow_support
 from compositing.plates import mean_plate
@@ -22,7 +22,6 @@ from compositing.segmentation import tidied
 from posture.insertion.footage import Plates
 from posture.scene.cutouts import (
     PLATE_VIEWS,
-    SHADOW_REACH,
     Box,
     Picture,
     as_float,
@@ -31,6 +30,7 @@ from posture.scene.cutouts import (
 )
 from posture.scene.model import Scene
 from posture.scene.movers import evenly
+from posture.scene.occluders import find_occluders
 from posture.scene.tracks import Sighting
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ class Lifter(Plates):
 
     def __init__(self, scene: Scene, frames: range, source: Excerpt) -> None:
         super().__init__(scene, frames, full=True)
-        self._source = source
+        self._source, self.occluders = source, find_occluders(scene)
         self._zoom = np.divide(self.size, scene.window.size)
 
     def present(self, frame: int) -> dict[int, Sighting]:
@@ -104,9 +104,17 @@ class Lifter(Plates):
         corner = translation(2 - whole[0] - x, 2 - whole[1] - y)
         return Picture(layer, corner @ self.from_world(seen.frame))
 
+    def scenery(self, box: Box, ground: float) -> np.ndarray | None:
+        """The opacity, in a box, of the fixed things that are nearer than feet at row `ground`."""
+        if self.occluders is None:
+            return None
+        near = box_around(np.reshape(box, (2, 2)) / self._zoom, self.scene.window.size, 2)
+        nearer = self.occluders[region(near)] > max(ground / self._zoom[1], 0)
+        return self.enlarged(nearer.astype(np.float32), near, box) if nearer.any() else None
+
     def _near(self, seen: Sighting, others: list[Sighting]) -> _Setting:
         scene = self.scene
-        box = box_around(corners(seen.box), scene.window.size, 5 + SHADOW_REACH * seen.extent)
+        box = self._surroundings(seen)
         image, plate = (i[seen.frame][region(box)] for i in (scene.window.thumbnails, scene.plates))
         body = seen.within(box)
         rest = np.zeros_like(body)

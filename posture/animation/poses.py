@@ -22,6 +22,7 @@ SWAY_SECONDS = 0.2
 # How much a crouch or a stretch may change a body's height.
 CROUCH = (0.9, 1.2)
 UPRIGHT = 1.2  # what is this much taller than wide is taken to have legs
+BOTH_FEET = 0.27  # what touches the ground over more than this is two feet
 TOUCHING = 0.08  # of its box; with less of it in another's, a posture is whole
 
 # Costs for each second, in the units of `posture.animation.routing`.
@@ -40,6 +41,7 @@ class Poses:
     sound: np.ndarray  # whole, unless hardly any are
     steps: np.ndarray  # (N, 2) from the posture before; 0 after a hole
     straddles: np.ndarray  # how much further apart the feet are than they can be
+    planted: np.ndarray  # whether both are on the ground, and apart
     middles: np.ndarray  # how far to the right the middle between them is
     flaws: np.ndarray  # the cost of showing each for a second
 
@@ -69,7 +71,8 @@ def measure_poses(
     joined = np.r_[False, np.diff(bank.frames) == 1]
     steps = np.diff(grounds, axis=0, prepend=grounds[:1]) * (joined / scales)[:, None]
 
-    middles, widths = np.array([_legs(seen) for seen in sightings]).T
+    widths = np.array([_legs(seen, 0.25)[1] for seen in sightings])
+    middles, soles = np.array([_legs(seen, 0.08) for seen in sightings]).T
     clutter = np.array([_clutter(scene, seen) for seen in sightings])
     flaws = (
         DAMAGED * _damage(bank, sightings, sides[:, 3] - sides[:, 1])
@@ -79,17 +82,10 @@ def measure_poses(
     )
     width, stature = usual[2:] - usual[:2]
     straddles = np.maximum(widths - np.percentile(widths[sound], 5), 0)
+    legged = bool(stature > UPRIGHT * width)
+    planted = (soles > BOTH_FEET) & legged
     return Poses(
-        bank,
-        grounds,
-        scales,
-        stature,
-        stature > UPRIGHT * width,
-        sound,
-        steps,
-        straddles,
-        middles,
-        flaws,
+        bank, grounds, scales, stature, legged, sound, steps, straddles, planted, middles, flaws
     )
 
 
@@ -138,7 +134,7 @@ def _clutter(scene: Scene, seen: Sighting) -> float:
     return float(cv2.morphologyEx(plate, cv2.MORPH_GRADIENT, square(1)).mean())
 
 
-def _legs(seen: Sighting) -> tuple[float, float]:
-    """How far right of the body's centre the middle of its feet is, and their width."""
-    x, _, width, _ = cv2.boundingRect(seen.mask[len(seen.mask) * 3 // 4 :])
+def _legs(seen: Sighting, share: float) -> tuple[float, float]:
+    """How far right of the body's centre the middle of its lowest `share` is, and how wide."""
+    x, _, width, _ = cv2.boundingRect(seen.mask[int(len(seen.mask) * (1 - share)) :])
     return (seen.x + x + (width - 1) / 2 - seen.centre[0]) / len(seen.mask), width / len(seen.mask)

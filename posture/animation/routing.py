@@ -15,8 +15,8 @@ from posture.jit import kernel
 # How far a stride may be shortened or lengthened, and tilted into the picture.
 STRETCH, TILT = 0.3, 0.45
 FASTEST = 2.5
-# Where no filmed step suits, one posture with its feet this far apart shuffles, up to this fast.
-SHUFFLING_STRADDLE, SHUFFLE = 0.15, 0.35
+# Where no filmed step suits, one posture that stands on both feet shuffles, up to this fast.
+SHUFFLE = 0.35
 # Someone who hurries takes this share of it, in logarithms, as tempo; the rest as stride.
 TEMPO_SHARE = 0.7
 SLIDING, TEMPO, BENDING = 12.0, 2.0, 3.0
@@ -37,12 +37,13 @@ def find_route(repertoire: Repertoire, start: int, velocities: np.ndarray, rate:
     """The route from state `start` along (T - 1, 2) `velocities`, in body heights a second."""
     legged = float(repertoire.poses.legged)
     straddles = repertoire.poses.straddles[repertoire.postures] * legged
+    planted = repertoire.poses.planted[repertoire.postures]
     rows = [np.array([[start, start]])]
     for first in range(0, len(velocities), BLOCK):
         found = _search(
             rows[-1][-1, 1], np.ascontiguousarray(velocities[first : first + BLOCK + LOOK_AHEAD]),
             repertoire.velocities, repertoire.runs[:, 1].copy(), repertoire.costs,
-            straddles, repertoire.jumps, repertoire.jump_costs,
+            straddles, planted, repertoire.jumps, repertoire.jump_costs,
             legged, 1 / rate,
         )  # fmt: skip
         rows.append(found[:BLOCK])
@@ -57,6 +58,7 @@ def _search(
     lasts: np.ndarray,
     costs: np.ndarray,
     straddles: np.ndarray,
+    planted: np.ndarray,
     jumps: np.ndarray,
     jump_costs: np.ndarray,
     legged: float,
@@ -79,7 +81,7 @@ def _search(
                 ahead = int(phases[state] + tempo + 0.5)
                 if state + ahead > lasts[state]:
                     continue
-                cost = _misfit(x, y, u, v, tempo, straddles[state], legged)
+                cost = _misfit(x, y, u, v, tempo, straddles[state], planted[state], legged)
                 total = totals[state] + seconds * cost
                 if total < arrivals[state + ahead]:
                     arrivals[state + ahead], played[time, state + ahead] = total, state
@@ -102,13 +104,20 @@ def _search(
 
 @kernel
 def _misfit(
-    x: float, y: float, u: float, v: float, tempo: float, straddle: float, legged: float
+    x: float,
+    y: float,
+    u: float,
+    v: float,
+    tempo: float,
+    straddle: float,
+    planted: bool,
+    legged: float,
 ) -> float:
     """The cost of travelling at x, y on postures that travel at u, v when played at tempo 1."""
     if tempo == 0:
         speed = np.sqrt(x * x + y * y)
-        slide = max(speed - SHUFFLE * (straddle > SHUFFLING_STRADDLE), 0)
-        astride = FROZEN_ASTRIDE * straddle * max(1 - 5 * speed / SHUFFLE, 0.1)
+        slide = max(speed - SHUFFLE * planted, 0)
+        astride = FROZEN_ASTRIDE * straddle * max(1 - 5 * speed / SHUFFLE, 0.02)
         return SLIDING * slide + FROZEN + astride + legged * FROZEN_MOVING * speed
     across = legged * abs(tempo * u)
     lack_x, lack_y = abs(x - tempo * u), abs(y - tempo * v)
