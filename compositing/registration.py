@@ -76,7 +76,8 @@ def register(
 
 def register_far(first: np.ndarray, second: np.ndarray, guess: np.ndarray) -> np.ndarray | None:
     """As `register`, for frames that may lie far from the guess."""
-    points = features(first)
+    if not len(points := features(first)):
+        return None
     matrix = register(first, second, points, guess, levels=4)
     if matrix is None:
         orb = cv2.ORB.create(600, edgeThreshold=15, fastThreshold=8)

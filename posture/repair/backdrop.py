@@ -16,7 +16,9 @@ from posture.scene.tracks import Track
 
 STAGE_PIXELS = 150_000
 # Further frames fill what neither end saw, if that is at least this share of the picture.
-WITNESSES, LEAST_LACK = 2, 0.002
+LEAST_LACK = 0.002
+# Each is the nearest that adds this share of the most that any would.
+WITNESSES = 0.6, 1.0
 
 
 def backdrop(
@@ -70,13 +72,13 @@ def _witnesses(
     needed = np.max([seen(frame) for frame in gap[:: 1 + len(gap) // 8]], axis=0)
     offsets = sorted({round(1.6**step) for step in range(1, 11)})
     frames = [f for offset in offsets for f in (gap.start - offset, gap.stop - 1 + offset)]
-    for _ in range(WITNESSES):
+    for enough in WITNESSES:
         if (lacking := needed * (1 - known)).mean() < LEAST_LACK:
             return
         gains = {f: (seen(f) * lacking).mean() for f in frames if f in scene.masks}
         if max(gains.values(), default=0) < LEAST_LACK:
             return
-        frame = next(f for f, gain in gains.items() if gain >= 0.6 * max(gains.values()))
+        frame = next(f for f, gain in gains.items() if gain >= enough * max(gains.values()))
         share = seen(frame) * (1 - known)
         known = known + share
         yield frame, share

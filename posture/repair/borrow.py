@@ -10,7 +10,7 @@ from compositing.filters import blurred, spread, weighted
 from compositing.flow import chained, inverted, length, mismatch
 from compositing.geometry import warped
 from posture.jit import thread_map
-from posture.repair.drawing import Drawing, faded, morph, moved, sketch
+from posture.repair.drawing import Drawing, faded, lit, morph, moved, sketch
 from posture.repair.flow import ALIKE, dense_flow
 from posture.repair.routes import Strand
 from posture.repair.stage import Stage
@@ -36,6 +36,7 @@ class _Seam:
     real: np.ndarray
     visible: np.ndarray
     shift: np.ndarray
+    gain: np.ndarray
     traces: dict[int, tuple[np.ndarray, np.ndarray]]  # by time: the flow back, and its trust
 
 
@@ -73,14 +74,15 @@ def borrow(
         visible, donor = stage.visible(end), sketches[end]
         real = donor + weighted(sketch(filmed) - donor, visible)
         traces = _trace(sketches, times[:-1] if end == 0 else times[:0:-1])
-        return _Seam(end, filmed, real, visible, _checked_flow(donor, real), traces)
+        shift = _checked_flow(donor, real)
+        return _Seam(end, filmed, real, visible, shift, _gain(donor, warped(real, shift)), traces)
 
     seams = [seam for seam in thread_map(seam_at, (0, stage.last)) if seam]
 
     def draw(time: int) -> Drawing:
         donor = sketches[time]
         shift, left = np.zeros_like(donor[..., :2]), np.ones_like(donor[..., 0])
-        drawing = []
+        drawing, gain = [], np.ones(3)
         for seam in seams:
             lapse = abs(time - seam.time)
             # With nothing to arrive at, the good frame's look need not fade out.
@@ -88,13 +90,14 @@ def borrow(
             back, trust = seam.traces[time]
             carried = warped(seam.shift, back)
             shift += near * _where_trusted(carried, trust, donor[..., 3])
+            gain *= seam.gain**near
             flow = back + carried
             error = mismatch(donor, warped(seam.real, flow), 1.5)
             agree = _falling(error, CARRY_TOLERANCE + BESIDE_TOLERANCE / lapse**2)
             weight = trust * agree * warped(seam.visible, flow) * near**2
             drawing += faded(moved(seam.filmed, flow), weight)
             left -= weight
-        return moved(drawing + faded(guides[time], left), inverted(shift))
+        return moved(drawing + faded(lit(guides[time], gain), left), inverted(shift))
 
     return draw
 
@@ -104,6 +107,15 @@ def _checked_flow(donor: np.ndarray, real: np.ndarray) -> np.ndarray:
     there, back = (dense_flow(a, b, stiffness=ALIKE) for a, b in ((donor, real), (real, donor)))
     sure = np.exp(-((length(chained(there, back)) / SEAM_TOLERANCE) ** 2))
     return spread(there, sure * np.clip(donor[..., 3], 0, 1) ** 2)
+
+
+def _gain(donor: np.ndarray, real: np.ndarray) -> np.ndarray:
+    """The (3,) change of light from the donors to the good frame, once they are aligned."""
+    body = np.minimum(donor[::2, ::2, 3], real[::2, ::2, 3]) > 0.9
+    if body.sum() < 20:
+        return np.ones(3)
+    theirs, ours = (image[::2, ::2, :3][body].clip(0) + 8 for image in (donor, real))
+    return np.median(ours / theirs, axis=0).clip(0.5, 2)
 
 
 def _trace(

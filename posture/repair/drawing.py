@@ -5,7 +5,7 @@ mixed and painted at any size. Each real pixel is thus resampled once.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
 
 import numpy as np
@@ -29,6 +29,7 @@ class Term:
     to_world: np.ndarray
     flow: np.ndarray
     weight: np.ndarray
+    gain: np.ndarray = field(default_factory=lambda: np.ones(3, np.float32))  # on red, green, blue
 
 
 Drawing = list[Term]
@@ -48,6 +49,10 @@ def faded(drawing: Drawing, weight: np.ndarray | float) -> Drawing:
     return [replace(term, weight=term.weight * np.float32(weight)) for term in drawing]
 
 
+def lit(drawing: Drawing, gain: np.ndarray) -> Drawing:
+    return [replace(term, gain=term.gain * gain.astype(np.float32)) for term in drawing]
+
+
 def paint(drawing: Drawing, to_stage: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """The premultiplied RGBA layer of `size`, whose pixels `to_stage` takes onto the stage."""
     layer = np.zeros((size[1], size[0], 4), np.float32)
@@ -59,7 +64,13 @@ def paint(drawing: Drawing, to_stage: np.ndarray, size: tuple[int, int]) -> np.n
             picture = picture.halved
         to_picture = picture.from_world @ term.to_world
         add_warped(
-            layer, to_stage, term.flow, term.weight, to_picture, np.ascontiguousarray(picture.image)
+            layer,
+            to_stage,
+            term.flow,
+            term.weight,
+            to_picture,
+            np.ascontiguousarray(picture.image),
+            term.gain,
         )
     return layer
 

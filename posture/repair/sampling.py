@@ -18,8 +18,9 @@ def add_warped(
     weight: np.ndarray,
     to_picture: np.ndarray,
     picture: np.ndarray,
+    gain: np.ndarray,
 ) -> None:
-    """Add `picture` at `to_picture` (p + `flow`), times `weight`, for each pixel's stage point p."""
+    """Add `picture` at `to_picture` (p + `flow`) times `weight`, for each pixel's stage point p."""
     count = layer.shape[1]
     u, v = np.empty(count, np.float32), np.empty(count, np.float32)
     shares = np.empty(count, np.float32)
@@ -29,7 +30,7 @@ def add_warped(
         _project(to_stage, u, v)
         _follow(flow, weight, u, v, shares)
         _project(to_picture, u, v)
-        _add_samples(layer[y], picture, u, v, shares)
+        _add_samples(layer[y], picture, gain, u, v, shares)
 
 
 @kernel(fastmath=True)
@@ -66,7 +67,12 @@ def _follow(
 
 @kernel(fastmath=True)
 def _add_samples(
-    row: np.ndarray, picture: np.ndarray, u: np.ndarray, v: np.ndarray, shares: np.ndarray
+    row: np.ndarray,
+    picture: np.ndarray,
+    gain: np.ndarray,
+    u: np.ndarray,
+    v: np.ndarray,
+    shares: np.ndarray,
 ) -> None:
     height, width = picture.shape[:2]
     values, zero = picture.reshape(-1), np.float32(0)
@@ -91,9 +97,9 @@ def _add_samples(
                     r, g, b, a = _pixel(values, np.uint64(4 * (line + places[k])))
                     red, green = red + tap * r, green + tap * g
                     blue, alpha = blue + tap * b, alpha + tap * a
-        row[x, 0] += share * red
-        row[x, 1] += share * green
-        row[x, 2] += share * blue
+        row[x, 0] += share * gain[0] * red
+        row[x, 1] += share * gain[1] * green
+        row[x, 2] += share * gain[2] * blue
         row[x, 3] += share * alpha
 
 

@@ -1,20 +1,23 @@
 """What a repair says of itself: its method, its confidence, and what the user should know."""
 
 from collections.abc import Sequence
+from statistics import fmean
 
 import cv2
 import numpy as np
 
 from compositing.filters import blurred, difference, square
 from compositing.geometry import pulled
+from posture.repair.rehearsal import LONGEST
 from posture.repair.subjects import LEAST_SHARE, Plan
 from posture.scene.model import Scene
 
-DEBUG: list = []
+# The PSNR at which a repair begins to show, and the decibels over which confidence changes.
+SHOWS, WIDTH = 22.0, 3.0
 
 
 def method_name(plans: Sequence[Plan]) -> str:
-    """ "postures", "flow", or both."""
+    """Which of postures and flow were used."""
     shares = [float(plan.borrowing.max()) for plan in plans] or [0]
     used = {"postures": max(shares) >= LEAST_SHARE, "flow": min(shares) <= 1 - 2 * LEAST_SHARE}
     return "+".join(name for name, is_used in used.items() if is_used)
@@ -22,30 +25,35 @@ def method_name(plans: Sequence[Plan]) -> str:
 
 def confidence(scene: Scene, gap: range, plans: Sequence[Plan]) -> float:
     """From 0 to 1, rising with the PSNR that is expected where things move."""
+    area, change = _motion(scene, gap)
+    error = change / 4
+    sizes = np.array([_size(plan) for plan in plans])
+    if rehearsed := [index for index, plan in enumerate(plans) if plan.error is not None]:
+        total = sum(plans[index].error or 0 for index in rehearsed)
+        error = total * sizes.sum() / sizes[rehearsed].sum() / area + 1
+    # A least-squares fit on gaps whose truth was known. Crowds do worse than their rehearsals.
+    psnr = 52 - 7.7 * np.log10(error) - 2 * np.log10(change)
+    psnr += np.log(min(len(gap), LONGEST)) - 2.1 * np.log(len(plans) + 1)
+    psnr -= 4 * np.log(max(len(gap) / LONGEST, 1))
+    return float(1 / (1 + np.exp((SHOWS - psnr) / WIDTH)))
+
+
+def _motion(scene: Scene, gap: range) -> tuple[int, float]:
+    """How many thumbnail pixels differ between the gap's ends, and their mean squared change."""
     ends = [frame for frame in (gap.start - 1, gap.stop) if frame in scene.masks]
     if len(ends) == 1:
         ends.append(min(scene.masks, key=lambda f: abs(abs(f - ends[0]) - len(gap) - 1)))
     first, last = (scene.window.thumbnails[frame] for frame in ends)
     last = pulled(last, scene.camera.between(*ends), scene.window.size, cv2.BORDER_REPLICATE)
     moving = cv2.dilate((blurred(difference(first, last), 1.0) > 20).view(np.uint8), square(2))
-    change = cv2.norm(first, last, cv2.NORM_L2SQR, moving) / 3
-    sizes = [
-        np.mean([p.subject.sightings[f].mask.size for f in p.ends if f in p.bank.own])
-        for p in plans
-    ]
-    known = [(plan.error, size) for plan, size in zip(plans, sizes) if plan.error is not None]
-    DEBUG[:] = [
-        change,
-        cv2.countNonZero(moving),
-        sum(sizes),
-        *np.sum(known or [(0, 0)], axis=0),
-        len(gap),
-        not scene.camera.fixed,
-        len(plans),
-        max([p.borrowing.max() for p in plans] or [0]),
-        cv2.norm(first, last, cv2.NORM_L2SQR) / first.size,
-    ]
-    return 0.5
+    # A movement that ends as it began leaves no difference, though it covers as much.
+    area = max(cv2.countNonZero(moving), *(cv2.countNonZero(scene.masks[end]) for end in ends)) + 1
+    return area, (cv2.norm(first, last, cv2.NORM_L2SQR, moving) / 3 + 1) / area
+
+
+def _size(plan: Plan) -> float:
+    sightings = plan.subject.sightings
+    return fmean(sightings[end].mask.size for end in plan.ends if end in sightings)
 
 
 def notes(scene: Scene, gap: range, plans: Sequence[Plan]) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from compositing.filters import blurred, difference, square, weighted
+from compositing.filters import blurred, difference, largest_channel, square, weighted
 from compositing.geometry import corners, pulled, resizing, size_of, transformed, translation
 from compositing.mattes import lift, shadow_support
 from compositing.plates import light_change, mean_plate
@@ -23,8 +23,11 @@ CACHE_BYTES = 300 << 20
 # A moving camera's plate serves this many frames.
 PLATE_SPACING = 20
 PLATE_VIEWS = 10
-# How far from the body its shadow is looked for, in body lengths.
-SHADOW_REACH = 0.3
+# How far from the body its shadow is looked for, in body lengths: as a rule, and if it is deep.
+SHADOW_REACH = 0.3, 0.9
+DEEP_SHADOW = 14  # grey levels
+# The share of a mover's surroundings over which its shadow fades out at their edge.
+FADE = 0.08
 # The opacity above which a pixel is body or hard shadow.
 SOLID = 0.4
 
@@ -151,7 +154,7 @@ class Cutouts:
     def _setting(self, seen: Sighting) -> tuple[Box, np.ndarray, np.ndarray, np.ndarray]:
         """The box around a mover, and in it the background, the area it changes, and its body."""
         scene, frame = self.scene, seen.frame
-        near = box_around(corners(seen.box), scene.window.size, 4 + SHADOW_REACH * seen.extent)
+        near = self._surroundings(seen)
         body = np.zeros(scene.masks[frame].shape, np.uint8)
         body[seen.region] = seen.mask
         body, movers = body[region(near)], scene.masks[frame][region(near)]
@@ -176,6 +179,23 @@ class Cutouts:
         support, solid = (pulled(m, to_small, size, cv2.BORDER_REPLICATE) for m in (support, solid))
         return box, plate, support, solid
 
+    def _surroundings(self, seen: Sighting) -> Box:
+        """The thumbnail's box around a mover, longer on each side that a deep shadow crosses."""
+        scene = self.scene
+        near, far = (
+            box_around(corners(seen.box), scene.window.size, 4 + reach * seen.extent)
+            for reach in SHADOW_REACH
+        )
+        image, plate = (
+            i[seen.frame][region(near)] for i in (scene.window.thumbnails, scene.plates)
+        )
+        darker = largest_channel(cv2.subtract(plate, image)) > DEEP_SHADOW
+        darker &= scene.masks[seen.frame][region(near)] == 0
+        rim = max(2, round(FADE * max(darker.shape)))
+        rims = darker[:, :rim], darker[:rim], darker[:, -rim:], darker[-rim:]
+        x0, y0, x1, y1 = (b if r.sum() > 2 * rim else a for a, b, r in zip(near, far, rims))
+        return x0, y0, x1, y1
+
     def _own_side(self, body: np.ndarray, movers: np.ndarray, box: Box) -> np.ndarray:
         """1 where this body is the nearest mover, fading out towards the box's inner edges."""
         height, width = body.shape
@@ -186,7 +206,7 @@ class Cutouts:
                 cv2.distanceTransform(1 - mask, cv2.DIST_L2, 3) for mask in (body, others)
             )
             share = np.clip(0.5 + (other - own) / 2, 0, 1)
-        fade = max(2.0, 0.08 * max(width, height))
+        fade = max(2.0, FADE * max(width, height))
         for axis, length in enumerate((width, height)):
             ramp = np.minimum(np.arange(length, dtype=np.float32) / np.float32(fade), 1)
             low = ramp if box[axis] > 0 else np.ones_like(ramp)
@@ -249,6 +269,9 @@ class Cutouts:
             if not scene.camera.fixed:
                 image = pulled(image, self._between(key, frame), self.size, cv2.BORDER_REPLICATE)
             yield image, cv2.resize(weight, self.size)
+        # Where none of them is clear, the thumbnail's plate is blurred but free of movers.
+        coarse = as_float(cv2.resize(scene.plates[key], self.size))
+        yield coarse, np.full(self.size[::-1], 1e-3, np.float32)
 
 
 def _solid(body: np.ndarray, image: np.ndarray, plate: np.ndarray) -> np.ndarray:

@@ -7,11 +7,14 @@ import numpy as np
 from posture.jit import thread_map
 from posture.scene.camera import Camera, find_camera
 from posture.scene.following import follow
-from posture.scene.linking import complete_at_borders, link, part_groups
+from posture.scene.linking import complete_at_borders, link, part_groups, rejoin
 from posture.scene.movers import find_movers
-from posture.scene.tracks import Sighting, Track, sighting, united
+from posture.scene.tracks import Sighting, Track, united
 from posture.scene.window import Window
 from posture.scene.zones import gather_residents
+
+# For so long a mover may be behind something and still be known again.
+BEHIND_SECONDS = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +47,7 @@ def analyse(window: Window, gap: range) -> Scene:
     tracks = gather_residents(link(tracks, window, camera), movers.masks, window, camera)
     residents = [track for track in tracks if track.zone is not None]
     travellers = [track for track in tracks if track.zone is None]
+    travellers = rejoin(travellers, window, camera, BEHIND_SECONDS)
     travellers = _reunited(travellers, gap, window.source.rate)
     part_groups(travellers, gap, window, camera)
     return Scene(window, camera, movers.masks, movers.plates, residents + travellers)
@@ -65,8 +69,7 @@ def _reunited(tracks: list[Track], gap: range, rate: float) -> list[Track]:
                     if frame not in other.sightings:
                         other.sightings[frame] = seen
                     elif _one_body(seen, other.sightings[frame]):
-                        both = united(other.sightings[frame], seen)
-                        other.sightings[frame] = sighting(frame, both.x, both.y, both.mask)
+                        other.sightings[frame] = united(other.sightings[frame], seen)
                 break
         else:
             kept.append(track)

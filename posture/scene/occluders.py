@@ -40,11 +40,14 @@ def find_occluders(scene: Scene) -> np.ndarray | None:
         visits += mask
     hides = (expected >= LEAST_PASSES) & (visits <= 0.1 * expected)
     solid = cv2.morphologyEx(hides.view(np.uint8), cv2.MORPH_OPEN, square(1))
-    solid = _outlined(solid, scene.plates[max(scene.plates)])
-    return cv2.dilate(feet, square(2)) * solid if solid.any() else None
+    plate = scene.plates[max(scene.plates)]
+    depths = np.zeros_like(feet)
+    for patch in _outlined(solid, plate):
+        depths[_whole(patch, plate, visits <= 0.1 * expected)] = feet[patch].max()
+    return depths if depths.any() else None
 
 
-def _outlined(mask: np.ndarray, plate: np.ndarray) -> np.ndarray:
+def _outlined(mask: np.ndarray, plate: np.ndarray) -> list[np.ndarray]:
     """The patches whose outline is mostly an edge. The others come of a track that went astray."""
     count, labels = cv2.connectedComponents(mask)
     edges = difference(cv2.dilate(plate, square(2)), cv2.erode(plate, square(2))) > EDGE
@@ -52,4 +55,14 @@ def _outlined(mask: np.ndarray, plate: np.ndarray) -> np.ndarray:
     sharp, total = (
         np.bincount(labels[part], minlength=count) for part in (outline & edges, outline)
     )
-    return (sharp > 0.65 * total)[labels]
+    return [labels == label for label in np.flatnonzero(sharp > 0.65 * total)]
+
+
+def _whole(patch: np.ndarray, plate: np.ndarray, unvisited: np.ndarray) -> np.ndarray:
+    """The patch, continued up and down in its own colour: the bodies' cores show only its middle."""
+    colour = np.median(plate[patch], axis=0)
+    alike = cv2.inRange(plate, colour - EDGE, colour + EDGE) > 0
+    _, labels = cv2.connectedComponents(
+        (patch | alike & unvisited & patch.any(axis=0)).view(np.uint8)
+    )
+    return labels == labels[patch][0]
