@@ -59,7 +59,7 @@ def _outlined(mask: np.ndarray, plate: np.ndarray) -> list[np.ndarray]:
 
 
 def _whole(patch: np.ndarray, plate: np.ndarray, unvisited: np.ndarray) -> np.ndarray:
-    """The patch, continued up and down in its own colour: the bodies' cores show only its middle."""
+    """The patch, continued up and down in its own colour: bodies' cores mark only its middle."""
     colour = np.median(plate[patch], axis=0)
     alike = cv2.inRange(plate, colour - EDGE, colour + EDGE) > 0
     _, labels = cv2.connectedComponents(

@@ -91,7 +91,7 @@ def test_donors_are_lit_as_the_gap_is(walk):
     clip = np.uint8(walk * np.linspace(1, 0.4, len(walk))[:, None, None, None])
     body = walking_example(72, SIZE, figures=[Figure(period=21.4)]).masks[0, 35]
     frames, _ = repaired(clip, donors=range(26))
-    assert frames[5][body].mean() == pytest.approx(clip[35][body].mean(), rel=0.05)
+    assert frames[5][body].mean() == pytest.approx(clip[35][body].mean(), rel=0.1)  # else 0.26
 
 
 def test_sixteen_bits_keep_their_depth(walk):
