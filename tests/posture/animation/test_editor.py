@@ -1,10 +1,8 @@
 """The path editor in headless Chromium, used with the mouse and the keyboard."""
 
 import json
-import os
 import re
 import shlex
-import shutil
 
 import numpy as np
 import pytest
@@ -17,26 +15,7 @@ from posture.media import open_clip, write_video
 webdriver = pytest.importorskip("selenium.webdriver")
 Keys = webdriver.Keys
 
-FLAGS = (
-    "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
-    "--disable-component-update --disable-sync --window-size=1100,900"
-)
 NAME = 'a <b>\'s $walk & "co".mp4'
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program, driver = shutil.which("chromium"), shutil.which("chromedriver")
-    if not (program and driver):
-        pytest.skip("needs chromium and chromedriver")
-    options = webdriver.ChromeOptions()
-    options.binary_location = program
-    is_root = hasattr(os, "geteuid") and os.geteuid() == 0
-    for flag in FLAGS.split() + ["--no-sandbox"] * is_root:
-        options.add_argument(flag)
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chrome:
-        yield chrome
 
 
 class Editor:
