@@ -142,34 +142,39 @@ class Background:
 
     def _views(self, key: int, wanted: np.ndarray) -> dict[int, np.ndarray]:
         """The nearest frames that between them show the wanted pixels, with their weights."""
-        offsets = [sign * round(1.3**step) for step in range(0, 44) for sign in (1, -1)]
-        nearest = [int(self._known[np.abs(self._known - key - o).argmin()]) for o in (0, *offsets)]
-        lacking = wanted.astype(np.float32)
+        offsets = [sign * round(1.25**step) for step in range(24) for sign in (1, -1)]
+        ladder = [self._known[np.abs(self._known - key - o).argmin()] for o in (0, *offsets)]
+        rest = self._known[np.argsort(np.abs(self._known - key))]
+        # Under a fixed camera, a second view averages the noise away.
+        lacking = wanted * np.float32(0.5 if self._moving else 2)
         views: dict[int, np.ndarray] = {}
-        for frame in dict.fromkeys(nearest):
+
+        def consider(frame: int, least: float) -> None:
+            """Take a frame if it shows at least this share of what is lacking."""
+            free, need = self._small(1 - self._busy(frame), frame, key), float(lacking.sum())
+            if frame in views or (views and (lacking * free).sum() <= least * need):
+                return
             clear = self._clear(frame)
-            shown = np.minimum(
-                self._small(clear, frame, key) * (2 if self._moving else 0.5), lacking
-            )
-            # As the views run out, each must bring more.
-            if frame == key or shown.sum() > (0.03 + 0.015 * len(views)) * lacking.sum() > 0:
-                lapse = abs(frame - key) / self._scene.window.source.rate
-                views[frame] = clear / np.float32(1 + 4 * min(lapse, 10)) ** NEARNESS[self._moving]
-                lacking -= shown
-            if len(views) == MOST_VIEWS:
-                break
-        unseen = wanted & (sum(self._small(view, frame, key) for frame, view in views.items()) == 0)
-        for frame in self._known[np.argsort(np.abs(self._known - key))].tolist():
-            if len(views) >= 2 * MOST_VIEWS or not unseen.any():
-                break
-            shows = self._small(1 - self._busy(frame), frame, key) & unseen
-            if cv2.countNonZero(shows) > 0.1 * cv2.countNonZero(unseen) and frame not in views:
-                views[frame] = self._clear(frame) * np.float32(1e-6)
-                unseen ^= shows
+            shown = np.minimum(self._small(clear, frame, key), lacking)
+            if not views or shown.sum() > least * need:
+                lapse = min(abs(frame - key) / self._scene.window.source.rate, 4)
+                views[frame] = clear / np.float32(1 + 4 * lapse) ** NEARNESS[self._moving]
+                lacking[:] -= shown
+
+        for frame in dict.fromkeys(map(int, ladder)):
+            if len(views) < MOST_VIEWS:
+                consider(frame, 0.03 + 0.02 * len(views))
+        # What is still hardly seen is worth any frame.
+        lacking *= lacking > 0.9 * (0.5 if self._moving else 2)
+        np.minimum(lacking, 0.2, out=lacking)
+        for frame in dict.fromkeys([*rest[:: 1 + len(rest) // 60].tolist(), *rest[-6:].tolist()]):
+            if len(views) < 2 * MOST_VIEWS and lacking.any():
+                consider(frame, 0.1)
         return views
 
     def _busy(self, frame: int) -> np.ndarray:
-        return cv2.dilate(self._scene.masks[frame], square(2))
+        hole = self._holes.thumbnails.get(frame, np.uint8(0))
+        return cv2.dilate(self._scene.masks[frame], square(2)) | hole
 
     def _clearness(self, frame: int) -> np.ndarray:
         """How surely each thumbnail pixel is plain background, without even a shadow."""

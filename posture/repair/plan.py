@@ -170,7 +170,10 @@ class Plan:
             Patch(run, partial(self.frames, slots[run.start : run.stop].tolist(), method))
             for run in runs(self.changed[slots])
         ]
-        kept = np.where(self.changed, -1, timeline.frames)[slots]
+        # A frame that is only partly new counts as kept, so that a lossless file holds it exactly.
+        kept = np.where(
+            self.chosen if self._retouched is None else self._named, -1, timeline.frames
+        )[slots]
         parts = clip, kept, timeline.times[slots], patches, timeline.pauses
         if self._retouched is None:
             return Edit(*parts)

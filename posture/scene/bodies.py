@@ -12,6 +12,7 @@ from compositing.segmentation import cut_out, tidied
 from posture.jit import thread_map
 from posture.scene.camera import Camera
 from posture.scene.movers import Movers, find_movers
+from posture.scene.outlines import filled_out
 from posture.scene.tracks import Sighting, Track, sighting
 from posture.scene.window import Window
 
@@ -55,9 +56,11 @@ def boxed_bodies(
         moving = {f: movers.masks[f][r] for f, r in regions.items() if movers.masks[f][r].size}
         body = {f: found[f][id] for f in moving if id in found[f]}
         unclear = [frame for frame, mask in moving.items() if not _fills(mask)]
-        if len(unclear) > 0.4 * len(moving) or (segmenter and not camera.fixed):
+        if len(unclear) > 0.4 * len(moving):
             own = {frame: own[frame] for frame in moving}
             body = _from_keys(own, body, window, segmenter, tight=True)
+        elif body:
+            body = filled_out(Track(body), frames.start, window, camera, movers).sightings
         yield id, list(body.values())
 
 

@@ -116,9 +116,8 @@ def find_tracks(
     travellers = real_movers([t for t in tracks if t.zone is None], window, camera, movers)
     travellers = cut_at_swaps(travellers, window)
     travellers = retrace(rejoin(travellers, window, camera, hidden_seconds), window, camera)
-    sharp = camera.fixed and window.size == window.source.size
     return [track for track in tracks if track.zone is not None] + [
-        filled_out(track, frames[0], window, movers, sharp) for track in joined_halves(travellers)
+        filled_out(track, frames[0], window, camera, movers) for track in joined_halves(travellers)
     ]
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from compositing.filters import difference, disc, square
 from compositing.geometry import corners
 from compositing.segmentation import LEAST_CONTRAST
+from posture.scene.camera import Camera
 from posture.scene.cutouts import box_around, region
 from posture.scene.movers import Movers, evenly
 from posture.scene.tracks import Sighting, Track, sighting
@@ -18,10 +19,10 @@ DENT = 0.16
 SHADES = 16**3
 
 
-def filled_out(track: Track, start: int, window: Window, movers: Movers, sharp: bool) -> Track:
+def filled_out(track: Track, start: int, window: Window, camera: Camera, movers: Movers) -> Track:
     """The track with its faint parts added, from frame `start` on.
 
-    Those are holes and dents in the mover's own colours and, where the plate is `sharp`, the
+    Those are holes and dents in the mover's own colours and, where the plate is sharp, the
     blurred rim, which on its own passes for a shadow.
     """
 
@@ -43,7 +44,7 @@ def filled_out(track: Track, start: int, window: Window, movers: Movers, sharp: 
         reach = disc(max(1, round(DENT * seen.extent / 2)))
         more = cv2.morphologyEx(mask, cv2.MORPH_CLOSE, reach) & own[shades(image)]
         mask |= cv2.medianBlur(mask | (more & free), 3) & cv2.dilate(more, square(1)) & free
-        if sharp:
+        if camera.fixed and window.size == window.source.size:
             mask |= cv2.dilate(mask, disc(1)) & free
         grown = sighting(seen.frame, box[1].start, box[0].start, mask)
         return replace(grown, centre=seen.centre, shared=seen.shared)

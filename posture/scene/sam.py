@@ -26,6 +26,7 @@ class Sam2:
                 'the sam2 segmenter needs an extra: pip install "posture-inpaint[sam2]"'
             ) from None
         logging.set_verbosity_error()  # the checkpoint's video weights are left out on purpose
+        logging.disable_progress_bar()
         self._device = "cuda" if torch.cuda.is_available() else "cpu"
         try:
             network, found = Sam2Model.from_pretrained(

@@ -1,0 +1,188 @@
+from functools import cache
+
+import av
+import numpy as np
+import pytest
+from PIL import Image
+
+from posture import InputError, inpaint_frames, inpaint_video, restore_frames
+from posture.example import Figure, walking_example
+from posture.inpaint import main
+from posture.media import open_clip, write_video
+from posture.repair import retouch
+
+SIZE, COUNT = (200, 112), 66
+BEHIND = Figure(x=0.15, ground=0.84, height=0.5)
+FRONT = Figure(x=0.85, ground=0.92, direction=-1, shirt=(235, 205, 40), trousers=(30, 30, 34))
+
+
+@cache
+def film(*figures, count=COUNT, **scene):
+    example = walking_example(count, SIZE, figures=figures, **scene)
+    example.frames.flags.writeable = False
+    return example
+
+
+def psnr(first, second):
+    return 10 * np.log10(255**2 / (np.mean((first.astype(float) - second) ** 2) + 1e-9))
+
+
+def block(frames, rows, columns, count=COUNT):
+    masks = np.zeros((count, *SIZE[::-1]), bool)
+    masks[frames, rows, columns] = True
+    return masks
+
+
+@pytest.mark.parametrize("by", ["id", "masks"])
+def test_the_one_in_front_goes_with_its_shadow_and_the_other_is_whole(by):
+    both, alone, empty = film(BEHIND, FRONT), film(BEHIND), film().frames
+    result, report = restore_frames(both.frames, remove=2 if by == "id" else both.masks[1], rate=25)
+    hidden = alone.masks[0] & both.masks[1]
+    assert (
+        psnr(result[hidden], alone.frames[hidden]) > psnr(empty[hidden], alone.frames[hidden]) + 9
+    )
+    assert np.abs(result[:15].astype(int) - alone.frames[:15]).max() < 20
+    assert [(gap.frames, gap.kind, gap.method) for gap in report] == [
+        (range(COUNT), "removed", "background+postures")
+    ]
+
+
+def test_a_moving_camera_shows_the_background_in_other_frames():
+    scene = {"count": 36, "pan": (0.8, 0.2), "shake": 0.4}
+    example, truth = film(BEHIND, **scene), film(**scene).frames
+    result = inpaint_frames(example.frames, remove=1, rate=25)
+    assert psnr(result[example.masks[0]], truth[example.masks[0]]) > 29
+
+
+@pytest.mark.parametrize("motion", ["walk", "exercise"])
+def test_hidden_legs_are_restored_and_nothing_else_changes(motion):
+    truth = film(Figure(motion=motion)).frames
+    masks = block(slice(28, 39), slice(70, 105), slice(10, 150))
+    noise = np.random.default_rng(0).integers(0, 256, truth.shape, np.uint8)
+    results = [
+        inpaint_frames(np.where(masks[..., None], fill, truth), masks=masks, rate=25)
+        for fill in (np.uint8(0), noise)
+    ]
+    assert np.array_equal(results[0][~masks], truth[~masks])
+    assert np.array_equal(*results)
+    assert psnr(results[0][masks], truth[masks]) > 27
+
+
+def test_the_visible_half_tells_what_the_good_frames_cannot():
+    # The exercise stops halfway through the gap, goes back, and then carries on as if it had not.
+    order = np.r_[0:44, 44:49, 49:43:-1, 44:COUNT]
+    truth = film(Figure(motion="exercise", x=0.5)).frames[order]
+    gap = range(44, 55)
+    masks = block(slice(44, 55), slice(72, 105), slice(70, 130), len(truth))
+    half = inpaint_frames(truth * ~masks[..., None], masks=masks, rate=25)
+    whole = inpaint_frames(truth, gap, rate=25)
+    assert psnr(half[masks], truth[masks]) > psnr(whole[masks], truth[masks]) + 1.5
+
+
+def test_what_no_frame_shows_is_made_up_once(monkeypatch):
+    monkeypatch.setattr(retouch, "STRETCH_FRAMES", (20, 20))
+    truth, logo = film(BEHIND).frames, block(0, slice(8, 24), slice(150, 190))[0]
+    result, report = restore_frames(
+        np.where(logo[..., None], np.uint8(255), truth), masks=logo, rate=25
+    )
+    assert np.ptp(result[:, logo], axis=0).max() <= 1
+    assert psnr(result[:, logo], truth[:, logo]) > 25
+    assert "100% of the background" in report[0].notes[0]
+
+
+def test_a_far_frame_shows_what_a_long_mask_hides(monkeypatch):
+    monkeypatch.setattr(retouch, "STRETCH_FRAMES", (15, 15))
+    monkeypatch.setattr(retouch, "REACH_FRAMES", (5, 5))
+    truth, masks = film().frames, block(slice(0, 60), slice(30, 60), slice(50, 90))
+    assert psnr(inpaint_frames(truth * ~masks[..., None], masks=masks)[masks], truth[masks]) > 45
+
+
+def test_neither_shot_lends_its_background_to_the_other():
+    truth = np.concatenate([film().frames[:20], 255 - film(seed=1, count=20).frames[:, ::-1]])
+    masks = block(slice(15, 25), slice(30, 60), slice(50, 90), 40)
+    assert psnr(inpaint_frames(truth * ~masks[..., None], masks=masks)[masks], truth[masks]) > 45
+
+
+def test_a_removed_subject_stays_away_from_a_repaired_gap():
+    example = film(BEHIND, count=40)
+    frames = example.frames.copy()
+    frames[18:22] = 0
+    result = inpaint_frames(frames, range(18, 22), remove=example.masks[0], rate=25)
+    assert psnr(result, film(count=40).frames) > 42
+
+
+def test_deep_frames_and_a_nearly_whole_mask_keep_their_other_pixels():
+    truth = film(BEHIND, count=40).frames * np.uint16(257)
+    masks = block(10, slice(5, None), slice(None), 40) | block(25, slice(0, 30), slice(0, 30), 40)
+    result = inpaint_frames(truth * ~masks[..., None], masks=masks, rate=25)
+    assert result.dtype == np.uint16 and np.array_equal(result[~masks], truth[~masks])
+    assert psnr(result[masks] / 257, truth[masks] / 257) > 30
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_any_masks_on_any_short_clip_leave_the_rest_exact(seed):
+    random = np.random.default_rng(seed)
+    count, height, width = random.integers((1, 8, 8), (14, 90, 120))
+    frames = film(BEHIND, count=14, pan=(seed % 2, 0)).frames[:count, -height:, :width]
+    cells = random.random((count, height // 7 + 1, width // 7 + 1)) < 0.1 * seed + 0.02
+    masks = cells.repeat(7, axis=1).repeat(7, axis=2)[:, :height, :width]
+    result = inpaint_frames(frames * ~masks[..., None], masks=masks)
+    assert np.array_equal(result[~masks], frames[~masks])
+    assert psnr(result[masks], frames[masks]) > 16
+
+
+@pytest.mark.parametrize(
+    ("request_", "cause"),
+    [
+        ({"masks": np.zeros((3, 112, 200), bool)}, r"\(3, 112, 200\).*\(40, 112, 200\)"),
+        ({"masks": np.full((112, 200), 0.3)}, "must be bool"),
+        ({"masks": np.ones((112, 200), bool)}, "every frame is missing"),
+        ({"masks": np.ones((112, 200), bool), "remove": 1}, "two runs"),
+        ({"remove": 5}, "no subject 5"),
+        ({"remove": 1.5}, "cannot remove"),
+        ({"boxes": "boxes.txt"}, "give it an id"),
+    ],
+)
+def test_a_bad_request_names_its_cause(request_, cause):
+    with pytest.raises(InputError, match=cause):
+        inpaint_frames(film(BEHIND, count=40).frames, **request_)
+
+
+@pytest.fixture
+def files(tmp_path):
+    write_video(tmp_path / "in.mp4", film(BEHIND, count=40).frames[:12], 25)
+    mask = block(0, slice(11, 30), slice(101, 144))[0]  # its edges cut chroma samples in two
+    Image.fromarray(mask).save(tmp_path / "mask.png")
+    return tmp_path / "in.mp4", tmp_path / "mask.png", mask
+
+
+@pytest.mark.parametrize("name", ["out.mkv", "out/"])
+def test_unmasked_pixels_stay_exact_in_lossless_files_and_folders(files, tmp_path, name):
+    video, masks, mask = files
+    assert main([str(video), "--mask", str(masks), "--lossless", "-o", f"{tmp_path}/{name}"]) == 0
+    old, new = (
+        np.stack(list(map(open_clip(p).frame, range(12)))) for p in (video, tmp_path / name)
+    )
+    if name.endswith("/"):  # as FFmpeg turns the video into RGB
+        inpaint_video(video, f"{tmp_path}/plain/", missing=())
+        old = np.stack(list(map(open_clip(tmp_path / "plain").frame, range(12))))
+    assert np.array_equal(old[:, ~mask], new[:, ~mask])
+    assert (old[:, mask] != new[:, mask]).mean() > 0.5
+
+
+def test_the_command_removes_the_id_that_track_shows(tmp_path, capsys):
+    write_video(tmp_path / "in.mp4", film(BEHIND, count=40).frames, 25)
+    assert main([str(tmp_path / "in.mp4"), "--remove", "1"]) == 0
+    assert "frames 0-39 (40 frames, 0.00-1.56 s), removed: background" in capsys.readouterr().out
+    with av.open(tmp_path / "in.inpainted.mp4") as video:
+        result = np.stack([frame.to_ndarray(format="rgb24") for frame in video.decode()])
+    assert psnr(result, film(count=40).frames) > 35
+
+
+def test_the_masks_are_never_overwritten(files, tmp_path, capsys):
+    (tmp_path / "masks").mkdir()
+    for frame in range(12):
+        Image.fromarray(files[2]).save(tmp_path / f"masks/{frame:06}.png")
+    folder = f"{tmp_path}/masks/"
+    assert main([str(files[0]), "--mask", folder, "-o", folder, "--overwrite"]) == 2
+    assert "is the input" in capsys.readouterr().err
