@@ -38,6 +38,10 @@ WALKERS = ("weizmann_lyova_walk", "weizmann_daria_run", "weizmann_denis_skip")
 WALKER_SCENES = {"davis_lucia.mp4": (0.3, 60), "pets.mp4": (0.5, 60), "walk_wall.mp4": (0.5, 60)}
 CAR_SCENES = {"pets.mp4": (0.5, 70)}
 CARS = 4
+TIMED = (
+    ("walk_720p.mp4", "raises_720p.mp4", ""),
+    ("weizmann_lyova_walk.mkv", "walk_720p.mp4", "--at 1100,660"),
+)
 CAR, UNKNOWN = 255, 170
 
 Draw = Callable[[Insertion], np.ndarray]
@@ -175,12 +179,14 @@ def speed(folder: Path) -> None:
         wall = time.perf_counter() - start
         return np.array([wall, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before])
 
-    source, scene = folder / "walk_720p.mp4", folder / "raises_720p.mp4"
-    with tempfile.TemporaryDirectory() as scratch:
-        plain = timed("-c", _PLAIN, scene, f"{scratch}/plain.mp4")
-        whole = timed("-m", "posture.insert", source, scene, "-o", f"{scratch}/inserted.mp4")
-    for name, ours, theirs in zip(("wall", "CPU"), whole, plain):
-        print(f"{name}: insertion {ours:.1f} s, plain {theirs:.1f} s, ratio {ours / theirs:.2f}")
+    for source, scene, options in TIMED:
+        with tempfile.TemporaryDirectory() as scratch:
+            plain = timed("-c", _PLAIN, folder / scene, f"{scratch}/plain.h264")
+            command = "-m", "posture.insert", folder / source, folder / scene, *options.split()
+            whole = timed(*command, "-o", f"{scratch}/inserted.mp4")
+        print(f"{source} into {scene} {options}")
+        for name, ours, theirs in zip(("wall", "CPU"), whole, plain):
+            print(f"  {name}: {ours:.1f} s, plain {theirs:.1f} s, ratio {ours / theirs:.2f}")
 
 
 def main() -> None:
@@ -192,7 +198,7 @@ def main() -> None:
     parser.add_argument("--verbose", action="store_true", help="a row for each case")
     options = parser.parse_args()
     if options.part == "quality":
-        methods = options.methods or ("matte", "paste", "poisson", "poisson-mixed", "blend")
+        methods = options.methods or ("matte", "paste", "poisson")
         quality(options.footage, methods, options.verbose)
     elif options.part == "detector":
         detector(options.footage, options.methods or ("matte",), options.step)

@@ -6,9 +6,18 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from posture.errors import InputError
     from posture.inpaint import inpaint_frames, inpaint_video, restore_frames
+    from posture.insert import insert_frames, insert_video
 
-__all__ = ["InputError", "inpaint_frames", "inpaint_video", "restore_frames"]
+__all__ = [
+    "InputError",
+    "inpaint_frames",
+    "inpaint_video",
+    "insert_frames",
+    "insert_video",
+    "restore_frames",
+]
 _HOMES = dict.fromkeys(__all__, "posture.inpaint") | {"InputError": "posture.errors"}
+_HOMES |= dict.fromkeys(("insert_frames", "insert_video"), "posture.insert")
 
 
 def __getattr__(name: str) -> Any:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import os
 import re
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +15,7 @@ from posture import cli
 from posture.errors import InputError
 from posture.insertion.methods import DEVICES, LABEL_FORMATS, METHODS, Style
 from posture.report import Observer
-from posture.track import SEGMENTERS, cast_of
+from posture.track import SEGMENTERS
 from posture.track import _Console as Console
 
 if TYPE_CHECKING:
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
     from posture.insertion.drawing import Insertion
     from posture.insertion.footage import Reader
     from posture.insertion.labels import LabelFolder
-    from posture.insertion.planning import Planner
     from posture.insertion.writing import Inserted
     from posture.media import Destination
     from posture.scene.casting import Boxes
@@ -71,6 +71,7 @@ def plan_insertion(
     mirror: bool = False,
     rate: float | None = None,
     source_rate: float | None = None,
+    whole_scene: bool = False,
     observer: Observer | None = None,
 ) -> Insertion:
     """Track both videos and place the object. `Insertion.frames` then draws it by any method.
@@ -84,13 +85,17 @@ def plan_insertion(
     segmenter : what outlines the object, as in `posture track`.
     at, height, start, mirror : see `Placement`.
     rate, source_rate : frames a second of arrays (30) and folders (25). Files have their own.
+    whole_scene : track the scene far from the insertion too, as labels need.
     """
     from posture.insertion.placement import Placement
+    from posture.insertion.tracking import Choice, tracked
 
     placement = Placement(at, height, start, mirror)
     readers = _reader(source, source_rate or rate), _reader(scene, rate)
     placement.check(readers[1].size, len(readers[1]))
-    return _planner(*readers, track, boxes, scene_boxes, segmenter, observer).insertion(placement)
+    choice = Choice(track, boxes, scene_boxes, segmenter)
+    planner = tracked(*readers, choice, observer or Observer(), None if whole_scene else start)
+    return planner.insertion(placement)
 
 
 def insert_video(
@@ -129,10 +134,10 @@ def insert_video(
     for path in inputs:
         destination.check(path, overwrite=overwrite)
     if folder := _label_folder(labels, label_format, class_name):
-        folder.check(inputs, overwrite=overwrite)
-        if folder.path.resolve() == destination.path.resolve() and not destination.is_folder:
-            raise InputError(f"the labels need a folder of their own, not {folder.path}")
-    insertion = plan_insertion(source, scene, observer=observer, **placing)
+        folder.check(inputs, destination, overwrite=overwrite)
+    insertion = plan_insertion(
+        source, scene, whole_scene=bool(folder), observer=observer, **placing
+    )
     return write_insertion(
         insertion, style, destination, folder, lossless=lossless, observer=observer
     )
@@ -178,6 +183,7 @@ def insert_batch(
     """
     from posture.insertion.batch import MOST_INSERTIONS, Batch, workers
     from posture.insertion.placement import Placement
+    from posture.insertion.tracking import Choice, tracked
     from posture.jit import usable_cores
 
     if not 1 <= count <= MOST_INSERTIONS:
@@ -188,8 +194,8 @@ def insert_batch(
     tracks = {"boxes": boxes, "scene_boxes": scene_boxes}
     inputs = _inputs(source, scene, style.model, tracks)
     usual = _beside(inputs["scene"])
-    folder = usual.path.with_suffix("" if usual.path.suffix != ".inserted" else ".inserted")
-    folder = (folder if output is None else Path(output).expanduser()).absolute()
+    default = usual.path if usual.is_folder else usual.path.with_suffix("")
+    folder = (default if output is None else Path(output).expanduser()).absolute()
     if output is not None and _is_video_name(output):
         raise InputError(f"a batch goes to a folder; write {folder.stem}/")
     batch = Batch(
@@ -208,7 +214,6 @@ def insert_batch(
         track=track,
         segmenter=segmenter,
         rate=rate,
-        model_given="model" in inputs,
         **in_memory,
     )
     batch.check(list(inputs.values()), settings, overwrite=overwrite)
@@ -219,7 +224,7 @@ def insert_batch(
         observer.note(f"{count - len(left)} of {count} insertions were finished already")
     if left:
         with workers(scheduler):
-            planner = _planner(*readers, track, boxes, scene_boxes, segmenter, observer)
+            planner = tracked(*readers, Choice(track, boxes, scene_boxes, segmenter), observer)
             batch.open(settings, overwrite=overwrite)
             jobs = jobs or (-1 if scheduler else min(len(left), usable_cores()))
             batch.run(planner, left, jobs, observer)
@@ -244,38 +249,6 @@ def _reader(video: Frames | Name, rate: float | None) -> Reader:
         return open_reader(media.existing(video), rate)
     rate = 30.0 if rate is None else rate
     return Reader(ArraySource(checked_frames(video, rate), rate))
-
-
-def _planner(
-    source: Reader,
-    scene: Reader,
-    track: int | None,
-    boxes: Boxes | Name | None,
-    scene_boxes: Boxes | Name | None,
-    segmenter: str,
-    observer: Observer | None,
-) -> Planner:
-    from multiprocessing.pool import ThreadPool
-
-    from posture.insertion.footage import Footage
-    from posture.insertion.planning import Planner
-    from posture.media.boxes import read_boxes
-
-    observer = observer or Observer()
-    for reader in (source, scene):
-        for note in getattr(reader.original, "notes", ()):
-            observer.note(note)
-    if isinstance(scene_boxes, str | os.PathLike):  # a bad file is refused before any tracking
-        scene_boxes = read_boxes(scene_boxes, size=scene.size, note=observer.note)
-    # The scene is tracked meanwhile, on a thread that Ctrl-C need not wait for.
-    with ThreadPool(1) as pool:
-        scene_cast = pool.apply_async(cast_of, (scene, scene_boxes))
-        cast = cast_of(source, boxes, segmenter=segmenter, observer=observer)
-        if track is None and not cast.subjects:
-            raise InputError("nothing moves in the source; give --boxes around the object")
-        track = cast.main if track is None else track
-        cast[track]  # refuses an unknown id
-        return Planner(Footage(cast), Footage(scene_cast.get()), track)
 
 
 def _inputs(
@@ -370,6 +343,10 @@ _NEEDS = dict.fromkeys(("seed", "as_frames", "jobs", "scheduler"), "count")
 _NEEDS |= dict.fromkeys(("label_format", "class_name"), "labels")
 
 
+class _PausedError(Exception):
+    """Ctrl-C in a batch, which unlike other work keeps what it has written."""
+
+
 def _command(argv: Sequence[str] | None) -> None:
     options = vars(_parser().parse_args(argv))
     for name, needed in _NEEDS.items():
@@ -378,8 +355,11 @@ def _command(argv: Sequence[str] | None) -> None:
     cli.check_packages()
     console = Console()
     if "count" in options:
-        with console.bar:
-            batch = insert_batch(observer=console, **options)
+        try:
+            with console.bar:
+                batch = insert_batch(observer=console, **options)
+        except KeyboardInterrupt:
+            raise _PausedError from None
         print(f"Wrote {len(batch)} insertions to {batch[0].output.parent}")
         return
     with console.bar:
@@ -395,7 +375,11 @@ def _command(argv: Sequence[str] | None) -> None:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """The command line; returns the exit status."""
-    return cli.run(_command, argv)
+    try:
+        return cli.run(_command, argv)
+    except _PausedError:
+        print("interrupted; run it again, without --overwrite, to resume", file=sys.stderr)
+        return 130
 
 
 if __name__ == "__main__":

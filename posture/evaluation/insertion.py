@@ -80,9 +80,9 @@ def opacity(sample: Sample) -> float:
     )
     # What of the scene the source does not explain.
     own = scene - source * (scene * source).sum(axis=0) / ((source**2).sum(axis=0) + 1e-9)
-    if (own**2).mean() < 1:
+    if (own**2).mean() < 4:  # a blank scene leaves no trace either way
         return np.nan
-    return float(1 - (result * own).sum() / (own**2).sum())
+    return float(np.clip(1 - (result * own).sum() / (own**2).sum(), 0, 1))
 
 
 def flicker(earlier: Sample, later: Sample) -> float:

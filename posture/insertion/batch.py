@@ -56,9 +56,10 @@ class Batch:
         for path in inputs:
             if path.resolve().is_relative_to(self.folder.resolve()):
                 raise InputError(f"{self.folder} holds the input {path}; name another folder")
-        media.Destination(self.folder, True).check(inputs[0], overwrite=overwrite or resumed)
+        output = media.Destination(self.folder, True)
+        output.check(inputs[0], overwrite=overwrite or resumed)
         if self.labels:
-            self.labels.check(inputs, overwrite=overwrite or resumed)
+            self.labels.check(inputs, output, overwrite=overwrite or resumed)
 
     def settings(self, inputs: dict[str, Path], **others: Any) -> dict[str, Any]:
         """Whatever decides the results."""

@@ -31,7 +31,7 @@ class LabelFolder:
     formats: Sequence[str] = ("mot",)
     class_name: str = "object"
 
-    def check(self, inputs: Sequence[Path], *, overwrite: bool) -> None:
+    def check(self, inputs: Sequence[Path], output: media.Destination, *, overwrite: bool) -> None:
         if not self.formats or not set(self.formats) <= set(LABEL_FORMATS):
             wanted, known = ",".join(self.formats), ", ".join(LABEL_FORMATS)
             raise InputError(f"there is no label format {wanted!r}; choose among {known}")
@@ -40,7 +40,11 @@ class LabelFolder:
         for path in inputs:
             if path.resolve().is_relative_to(self.path.resolve()):
                 raise InputError(f"{self.path} holds the input {path}; name another label folder")
-        media.Destination(self.path, True).check(inputs[0], overwrite=overwrite)
+        place, result = self.path.resolve(), output.path.resolve()
+        if place == result and not output.is_folder:
+            raise InputError(f"the labels need a folder of their own, not {self.path}")
+        if not (output.is_folder and place.parent == result and not result.exists()):
+            media.Destination(self.path, True).check(inputs[0], overwrite=overwrite)
 
 
 class Labeller:

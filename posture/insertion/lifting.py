@@ -127,7 +127,11 @@ def moved(
     Beyond its edge a picture goes on as it ends, and a mask is empty.
     """
     filter = cv2.INTER_LINEAR if is_mask else filter
-    if np.abs(matrix - translation(*matrix[:2, 2].round())).max() < 1e-6:
+    x, y = matrix[:2, 2].round().astype(int).tolist()
+    if not is_mask and np.abs(matrix - translation(x, y)).max() < 1e-6:
+        part = image[-y : size[1] - y, -x : size[0] - x]
+        if x <= 0 and y <= 0 and size_of(part) == size:
+            return part
         filter = cv2.INTER_NEAREST
     scale = float(np.hypot(*matrix[:2, 0]))
     if is_mask:

@@ -74,6 +74,22 @@ def test_a_dask_cluster_gives_the_same_files(files, first, tmp_path):
 
 
 def test_the_command_writes_videos(files, tmp_path, read):
-    assert main([*files, "--count", "1", "--height", "40", "-o", str(tmp_path)]) == 0
+    tmp_path /= "new"
+    assert (
+        main(
+            [
+                *files,
+                "--count",
+                "1",
+                "--height",
+                "40",
+                "-o",
+                str(tmp_path),
+                "--labels",
+                str(tmp_path / "l"),
+            ]
+        )
+        == 0
+    )
     assert len(read(tmp_path / "000000.mp4")) == 30
     assert '"height": 40' in (tmp_path / "000000.json").read_text()

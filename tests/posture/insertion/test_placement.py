@@ -6,6 +6,7 @@ import pytest
 from compositing.geometry import transformed
 from posture.errors import InputError
 from posture.example import Figure
+from posture.insert import plan_insertion
 from posture.insertion.footage import Footage
 from posture.insertion.methods import Style
 from posture.insertion.placement import Placement
@@ -107,3 +108,11 @@ def test_it_ends_at_the_scenes_cut(walker, empty, film):
     insertion = Planner(walker.footage, scene).insertion(Placement())
     assert insertion.cues[-1].frame == 14
     assert "cut" in insertion.notes[0]
+
+
+def test_a_long_scene_is_tracked_only_around_the_insertion(walker, street, monkeypatch):
+    monkeypatch.setattr("posture.insertion.tracking.CONTEXT_SECONDS", 0.2)
+    insertion = plan_insertion(walker.frames[:12], street.frames, start=10, rate=25)
+    assert insertion.scene.cast.shots == [range(5, 27)]
+    assert [cue.frame for cue in insertion.cues] == list(range(10, 22))
+    assert insertion.scene.cast.labels(20)[street.masks[0, 20]].mean() > 0.9

@@ -1,0 +1,102 @@
+"""Tracking the source and the scene side by side."""
+
+import os
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from posture.errors import InputError
+from posture.insertion.footage import Footage, Reader
+from posture.insertion.planning import Planner
+from posture.media.boxes import read_boxes
+from posture.report import Observer
+from posture.scene.cast import Cast, Subject
+from posture.scene.casting import Boxes
+from posture.track import cast_of
+
+Tracks = Boxes | str | os.PathLike[str] | None
+
+# So much of the scene is tracked before and after an insertion, to learn its ground from.
+CONTEXT_SECONDS = 20
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Which mover is meant, and where the tracks come from. See `plan_insertion`."""
+
+    track: int | None = None
+    boxes: Tracks = None
+    scene_boxes: Tracks = None
+    segmenter: str = "motion"
+
+
+def tracked(
+    source: Reader, scene: Reader, choice: Choice, observer: Observer, start: int | None = None
+) -> Planner:
+    """A planner for the whole scene, or only for an insertion from its frame `start`."""
+    for reader in (source, scene):
+        for note in getattr(reader.original, "notes", ()):
+            observer.note(note)
+    boxes, frames = choice.scene_boxes, range(len(scene))
+    if isinstance(boxes, str | os.PathLike):  # a bad file is refused before any tracking
+        boxes = read_boxes(boxes, size=scene.size, note=observer.note)
+    if start is not None and boxes is None:
+        context = round(CONTEXT_SECONDS * scene.rate)
+        longest = round(len(source) * scene.rate / source.rate)
+        frames = frames[max(start - context, 0) : start + longest + context]
+
+    relay = _Relay()
+    with ThreadPoolExecutor(1) as pool:
+        scene_cast = pool.submit(_cast_within, scene, frames, boxes, relay)
+        try:
+            cast = cast_of(source, choice.boxes, segmenter=choice.segmenter, observer=observer)
+            if choice.track is None and not cast.subjects:
+                raise InputError("nothing moves in the source; give --boxes around the object")
+            id = cast.main if choice.track is None else choice.track
+            cast[id]  # refuses an unknown id
+            relay.observer = observer
+            return Planner(Footage(cast), Footage(scene_cast.result()), id)
+        finally:
+            relay.stopped = True
+
+
+class _Relay(Observer):
+    """Keeps the second thread quiet until the first is done, and stops it after an error."""
+
+    observer, stopped = Observer(), False
+
+    def progress(self, stage: str, done: int, total: int) -> None:
+        if self.stopped:
+            raise CancelledError
+        self.observer.progress(f"{stage} the scene", done, total)
+
+
+@dataclass(frozen=True)
+class _Part:
+    """Some frames of a source, counted from 0."""
+
+    whole: Reader
+    frames: range
+    size: tuple[int, int]
+    rate: float
+
+    def __len__(self) -> int:
+        return len(self.frames)
+
+    def frame(self, index: int) -> np.ndarray:
+        return self.whole.frame(self.frames[index])
+
+    def thumbnail(self, index: int, size: tuple[int, int]) -> np.ndarray:
+        return self.whole.thumbnail(self.frames[index], size)
+
+
+def _cast_within(video: Reader, frames: range, boxes: Boxes | None, observer: Observer) -> Cast:
+    """The cast of some frames, under their numbers in the whole video."""
+    cast = cast_of(_Part(video, frames, video.size, video.rate), boxes, observer=observer)
+    subjects = {
+        id: Subject((replace(s, frame=frames[s.frame]) for s in one.values()), stays=one.stays)
+        for id, one in cast.subjects.items()
+    }
+    shots = [frames[shot.start : shot.stop] for shot in cast.shots]
+    return replace(cast, source=video, shots=shots, subjects=subjects)
