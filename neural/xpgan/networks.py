@@ -160,9 +160,10 @@ class Decoder(nn.Module):
 
 
 class SuperResolution(nn.Module):
-    """SR of equation 6: twice the size, and detail. Untrained, it only enlarges.
+    """SR of equation 6: twice the size, and detail.
 
-    A layered model's also sees the content itself, whose fine detail the latents have lost.
+    A layered model's also sees the content itself, whose fine detail the latents have lost, and
+    chooses for each pixel how much of it to copy.
     """
 
     def __init__(self, settings: Settings) -> None:
@@ -174,7 +175,7 @@ class SuperResolution(nn.Module):
             doubling(2 * filters, filters, norm=False),
         )
         self.detail = _Frames(
-            nn.Conv2d(filters + 4 + self._seen, 16, 3, padding=1), nn.PixelShuffle(2)
+            nn.Conv2d(filters + 4 + self._seen, 16 + self._seen, 3, padding=1), nn.PixelShuffle(2)
         )
         _silence(self.detail)
 
@@ -182,7 +183,19 @@ class SuperResolution(nn.Module):
         noise = z[:, None, :, None, None].expand(-1, sketch.shape[1], -1, *sketch.shape[-2:])
         given = torch.cat([sketch, 2 * content], 2) if self._seen else sketch
         hidden = self.inner(torch.cat([given, noise], 2))
-        return enlarged(sketch) + by_frame(_smoothed, self.detail(torch.cat([hidden, given], 2)))
+        detail = by_frame(_smoothed, self.detail(torch.cat([hidden, given], 2)))
+        base = enlarged(sketch)
+        if self._seen:
+            copied = (MATTE_GAIN * detail[:, :, 4:]).sigmoid()
+            base = base + copied * (enlarged(_as_raw(content)) - base)
+        return base + detail[:, :, :4]
+
+
+def _as_raw(content: Tensor) -> Tensor:
+    """Carried sprites in the decoder's terms, less their masks' margins."""
+    colours, mask = content[:, :, :3], content[:, :, 3:]
+    plain = (colours / mask.clamp(min=0.05)).clamp(-0.96, 0.96).atanh()
+    return torch.cat([plain, (6 * (mask - 0.75)).clamp(min=-2)], 2)
 
 
 def _smoothed(frames: Tensor) -> Tensor:

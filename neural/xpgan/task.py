@@ -20,7 +20,7 @@ DIVERGENCE_WEIGHT = 1e-4
 MATTE_WEIGHT = 0.2
 MATTE_OPENING = 2.0  # a missed pixel costs this much more, so that swinging legs stay in
 # On equation 7 in the adversarial stage: its gradient's length, where the critic's is 1.
-RECONSTRUCTION_PULL = 0.25
+RECONSTRUCTION_PULL = 0.3
 ADVERSARIAL_PACE = 0.2
 MEDIAN_FRAMES = 31
 SAMPLES = 8
@@ -111,6 +111,9 @@ class XpGanTask(Task):
     def _decoder_loss(self, random: np.random.Generator) -> Tensor:
         batch = self._training.draw(self.settings.batch, random)
         sketch = self.model.decoder(self.model.latents(batch.motion, batch.content))
+        return self._sketch_loss(sketch, batch)
+
+    def _sketch_loss(self, sketch: Tensor, batch: Batch) -> Tensor:
         video, background = rough(batch.video), rough(batch.background)
         error = losses.decoder_loss(self.model.shown(sketch, background), video)
         if not self.settings.layered:
@@ -134,7 +137,7 @@ class XpGanTask(Task):
     def _adversarial(self, random: np.random.Generator, pace: float) -> Losses:
         batch = self._training.draw(self.settings.batch, random)
         drawn = random.random() < self.settings.prior_share
-        _, raw = self._generated(batch, drawn=drawn)
+        sketch, raw = self._generated(batch, drawn=drawn)
         # The background is given, and would only distract the critic.
         given = batch.background * self.settings.layered
         result = self.model.shown(raw, batch.background)
@@ -145,5 +148,6 @@ class XpGanTask(Task):
         if not drawn:
             shown["reconstruction"] = losses.decoder_loss(result, batch.video)
             loss = loss + RECONSTRUCTION_PULL * shown["reconstruction"]
+            loss = loss + self._sketch_loss(sketch, batch)  # or the decoder drifts off its boxes
         critic = losses.gradient_penalty(self.critic, true[:1], made[:1]) - distance
         return Losses({"decoder": loss, "super_resolution": loss, "critic": critic}, shown, pace)
