@@ -21,6 +21,14 @@ def length(flow: np.ndarray) -> np.ndarray:
     return cv2.magnitude(*cv2.split(flow))
 
 
+def density(flow: np.ndarray) -> np.ndarray:
+    """How many of b's pixels each of a's stands for: under 1 where b is stretched."""
+    (ux, vx), (uy, vy) = (
+        cv2.split(cv2.Sobel(flow, -1, *axis, scale=1 / 8)) for axis in ((1, 0), (0, 1))
+    )
+    return (1 + ux) * (1 + vy) - uy * vx
+
+
 def chained(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """The flow from a to c, given those from a to b and from b to c."""
     return first + warped(second, first)

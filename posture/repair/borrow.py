@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from compositing.filters import blurred, spread, weighted
-from compositing.flow import chained, inverted, length, mismatch
+from compositing.flow import chained, density, inverted, length, mismatch
 from compositing.geometry import warped
 from posture.jit import thread_map
 from posture.repair.drawing import Drawing, faded, lit, morph, moved, sketch
@@ -19,10 +19,10 @@ from posture.scene.bank import Bank
 # A donor with less of a say than this is not worth its flow.
 LEAST_WEIGHT = 0.1
 # Mismatches, in grey levels, at which a traced flow, and a good frame carried along it, count half.
-TRACE_TOLERANCE = 30
-CARRY_TOLERANCE = 20
-# The good frame is worth more than a donor just beside it.
-BESIDE_TOLERANCE = 60
+TRACE_TOLERANCE = 45
+CARRY_TOLERANCE = 8
+# The latter grows with the donors' own misfit at that end, and more so just beside it.
+NEED, NEED_BESIDE = 2.0, 5.0
 # Pixels by which a seam's flow may miss its own way back.
 SEAM_TOLERANCE = 2.0
 
@@ -37,6 +37,7 @@ class _Seam:
     visible: np.ndarray
     shift: np.ndarray
     gain: np.ndarray
+    misfit: np.ndarray  # what the shift leaves
     traces: dict[int, tuple[np.ndarray, np.ndarray]]  # by time: the flow back, and its trust
 
 
@@ -75,7 +76,10 @@ def borrow(
         real = donor + weighted(sketch(filmed) - donor, visible)
         traces = _trace(sketches, times[:-1] if end == 0 else times[:0:-1])
         shift = _checked_flow(donor, real)
-        return _Seam(end, filmed, real, visible, shift, _gain(donor, warped(real, shift)), traces)
+        met = warped(real, shift)
+        return _Seam(
+            end, filmed, real, visible, shift, _gain(donor, met), mismatch(donor, met, 2.5), traces
+        )
 
     seams = [seam for seam in thread_map(seam_at, (0, stage.last)) if seam]
 
@@ -93,8 +97,10 @@ def borrow(
             gain *= seam.gain**near
             flow = back + carried
             error = mismatch(donor, warped(seam.real, flow), 1.5)
-            agree = _falling(error, CARRY_TOLERANCE + BESIDE_TOLERANCE / lapse**2)
-            weight = trust * agree * warped(seam.visible, flow) * near**2
+            need = warped(seam.misfit, back) * np.float32(NEED + NEED_BESIDE / lapse)
+            agree = _falling(error, CARRY_TOLERANCE + need)
+            unstretched = blurred(np.clip(2 * density(flow) - 0.6, 0, 1), 1.0)
+            weight = trust * agree * unstretched * warped(seam.visible, flow) * near**2
             drawing += faded(moved(seam.filmed, flow), weight)
             left -= weight
         return moved(drawing + faded(lit(guides[time], gain), left), inverted(shift))
@@ -141,5 +147,5 @@ def _where_trusted(flow: np.ndarray, trust: np.ndarray, alpha: np.ndarray) -> np
     return broad + weighted(flow - broad, body)
 
 
-def _falling(error: np.ndarray, half: float) -> np.ndarray:
+def _falling(error: np.ndarray, half: float | np.ndarray) -> np.ndarray:
     return 1 / (1 + (error / np.float32(half)) ** 2)

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from compositing.filters import blurred, spread, weighted
-from compositing.flow import chained, length, mismatch
+from compositing.flow import chained, density, length, mismatch
 from compositing.geometry import warped
 from posture.jit import kernel, thread_map
 from posture.repair.drawing import Drawing, faded, moved, sketch
@@ -71,10 +71,11 @@ def glide(first: Side, last: Side, steps: int) -> Callable[[int], Drawing]:
         both = np.dstack([cv2.copyTo(backs[e], covered[e], onwards[1 - e]) for e in (0, 1)])
         both = cv2.medianBlur(spread(both, np.maximum(*covered).astype(np.float32)), 5)
         ways = np.ascontiguousarray(both[..., :2]), np.ascontiguousarray(both[..., 2:])
+        # Where a gap opens between limbs, the side that lacks it is stretched, and counts less.
         weights = [
             np.float32(1 - share)
             * (blurred(landed.astype(np.float32), 1.0) + np.float32(0.1))
-            * _density(way) ** 1.5
+            * np.maximum(blurred(density(way).clip(0, 1.3), 3), 0.1) ** 1.5
             * (warped(side.visible, way) + np.float32(1e-3))
             for side, share, landed, way in zip(sides, shares, covered, ways, strict=True)
         ]
@@ -86,14 +87,6 @@ def glide(first: Side, last: Side, steps: int) -> Callable[[int], Drawing]:
         ]
 
     return draw
-
-
-def _density(way: np.ndarray) -> np.ndarray:
-    """How many of a side's pixels each pixel stands for. Where a gap opens, a side is stretched."""
-    (ux, vx), (uy, vy) = (
-        cv2.split(cv2.Sobel(way, -1, *axis, scale=1 / 8)) for axis in ((1, 0), (0, 1))
-    )
-    return np.clip(blurred(np.clip((1 + ux) * (1 + vy) - uy * vx, 0, 1.3), 3), 0.1, None)
 
 
 def _motion(

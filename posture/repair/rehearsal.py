@@ -21,11 +21,10 @@ STAGE_PIXELS = 4000
 LONGEST = 40
 # The log odds of borrowing rest on these, with weights fitted on gaps whose truth was known.
 PRIOR = 0.5
-ADVANTAGE = 3.1  # flow's error over borrowing's, in rehearsal
-MISFIT = -1.4  # the route's cost over the change from one frame to the next
-SURPRISE = -1.6  # how far the two ways part in the gap, over flow's error on the donors' frames
+ADVANTAGE = 2.5  # flow's error over borrowing's, in rehearsal
+MISFIT = -1.5  # the route's cost over the change from one frame to the next
 LENGTH = 1.4
-BESIDE = -1.7  # next to a good frame
+BESIDE = -1.1  # next to a good frame
 
 
 @dataclass(frozen=True)
@@ -56,10 +55,7 @@ def rehearsed(cutouts: Cutouts, plan: Plan, planner: Planner | None, count: int)
     odds = PRIOR + LENGTH * np.log(len(plan.gap))
     odds += MISFIT * np.log(np.clip(plan.cost / (planner.pace + 1e-6), 0.3, 100))
     if compared := [(t.glided, t.borrowed) for t in trials if t.borrowed is not None]:
-        stage, flowed, borrowed = _middle(cutouts, plan)
-        parting = _error_against(stage, flowed)(borrowed)
         odds += ADVANTAGE * np.mean([_log_ratio(*pair) for pair in compared])
-        odds += SURPRISE * _log_ratio(parting, compared[0][0])
     times = np.arange(len(plan.gap) + 2)
     lapses = np.array([times, times[::-1]])[[f in plan.bank.own for f in plan.ends]].min(axis=0)
     shares = 1 / (1 + np.exp(-odds - BESIDE / np.maximum(lapses, 1)))
