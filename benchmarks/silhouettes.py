@@ -14,6 +14,7 @@ import numpy as np
 from posture.evaluation.measures import iou, smoothness
 from posture.repair.ling import STEPS, ling_route
 from posture.repair.methods import CHOOSERS
+from posture.repair.outlines import auto_silhouettes
 
 
 def nearer_end(masks, frames, gap, direction):
@@ -30,7 +31,7 @@ METHODS = {name: by(resolve_name(path)) for name, path in CHOOSERS.items()}
 METHODS |= {"nearer end": nearer_end}
 ABLATIONS = {"ling": METHODS["ling"]} | {
     f"no {' or '.join(steps)}": by(ling_route, without=steps)
-    for steps in [*([step] for step in STEPS), ["radius", "angle"]]
+    for steps in [*([step] for step in STEPS), ["angle", "mrf"]]
 }
 
 
@@ -86,8 +87,11 @@ def main():
     parser.add_argument("silhouettes", help=".npz of (T, H, W) bool masks, named PERSON_ACTION")
     parser.add_argument("--hidden", type=int, default=7, help="how many frames to hide")
     parser.add_argument("--ablation", action="store_true", help="ling without each of its steps")
+    parser.add_argument("--auto", action="store_true", help="add the default method; a minute more")
     arguments = parser.parse_args()
-    methods, rows, actions = ABLATIONS if arguments.ablation else METHODS, defaultdict(list), []
+    methods = ABLATIONS if arguments.ablation else METHODS
+    methods = methods | ({"auto": auto_silhouettes} if arguments.auto else {})
+    rows, actions = defaultdict(list), []
     for name, sequence in np.load(arguments.silhouettes).items():
         actions.append(name.rpartition("_")[2])
         for method, row in scores(sequence, arguments.hidden, methods):

@@ -116,6 +116,7 @@ def compare_insert(
 
     rivals, observer = against or {}, observer or Observer()
     own = entrants(methods, (m for m in INSERTERS if m != "gan" or model), INSERTERS, rivals)
+    _check_model(model, "gan", own)
     inputs = [source, scene, masks, model, *rivals.values(), *placing.values()]
     page = _page(report, inputs, overwrite)
     entries: dict[str, Any] = {}
@@ -165,12 +166,18 @@ def compare_animate(
 
     rivals, observer = against or {}, observer or Observer()
     own = entrants(methods, (m for m in ANIMATORS if m != "xpgan" or model), ANIMATORS, rivals)
+    _check_model(model, "xpgan", own)
     page = _page(report, [video, paths, boxes, model, *rivals.values()], overwrite)
     if "xpgan" in own:
         method_named("xpgan", model)  # refuses a bad model
     direction = Direction(opened(video, rate), paths, frame, boxes, model)
     result = contest(direction, own, rivals, fid, observer, illustrate=page is not None)
     return _reported(page, f"Animations of {title_of(video)}", *result)
+
+
+def _check_model(model: Name | None, user: str, methods: list[str]) -> None:
+    if model is not None and user not in methods:
+        raise InputError(f"only {user} takes --model; add it to the methods, or leave that out")
 
 
 def _page(report: Name | None, inputs: list[object], overwrite: bool) -> Destination | None:

@@ -129,13 +129,12 @@ def illustrated(
     around = [*range(gap.start - CONTEXT, gap.start), *range(gap.stop, gap.stop + CONTEXT)]
     good = [s for s in around if 0 <= s < len(frames) and frames[s] >= 0 and not plan.changed[s]]
     thumbnails = list(recordings[0 if truth else 1].thumbnails.values())
-    x, y, width, height = cv2.boundingRect(moving_pixels(thumbnails).view(np.uint8))
     exhibit = Exhibit(
         str(described).capitalize(),
         source.size,
         {slot: described.first + slot - gap.start for slot in [*shown_of(gap), *good]},
         [recording.reel for recording in recordings],
-        np.divide((x, y, x + width, y + height), size_of(thumbnails[0]) * 2).tolist(),
+        _focus(moving_pixels(thumbnails)),
         {slot: data_url(source.frame(int(frames[slot])), first.pixels) for slot in good},
     )
     _add_donors(source, recordings)
@@ -189,6 +188,13 @@ def _add_postures(
             references = [masks[0] if filmed is None else filmed, *masks[:-1]]
         references = references or masks
         recording.reel.overlays = list(_overlays(references, masks))
+    if (covered := np.logical_or.reduce(references)).any():
+        exhibit.focus = _focus(covered)
+
+
+def _focus(mask: np.ndarray) -> list[float]:
+    x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
+    return np.divide((x, y, x + width, y + height), size_of(mask) * 2).tolist()
 
 
 def _overlays(references: list[np.ndarray], masks: list[np.ndarray]) -> Iterator[Tile]:

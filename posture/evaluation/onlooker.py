@@ -12,7 +12,7 @@ import numpy as np
 from compositing.geometry import corners, pulled, scaling, transformed, translation
 from compositing.plates import exposure
 from compositing.registration import register_far
-from compositing.segmentation import PlateModel, foreground, plate_model
+from compositing.segmentation import PlateModel, foreground, plate_model, tidied
 from graph import observed_steps
 from manifold import isomap, placed
 from posture.ranges import runs
@@ -105,7 +105,8 @@ class Postures:
         areas = np.bincount(labels.ravel())
         inside = np.bincount(labels[region(box)].ravel(), minlength=count)
         inside[0] = 0
-        return ((inside > INSIDE * areas) | (inside == max(inside.max(), 1)))[labels]
+        own = (inside > INSIDE * areas) | (inside == max(inside.max(), 1))
+        return tidied(own[labels].view(np.uint8)) > 0
 
     def route(self, masks: list[np.ndarray]) -> np.ndarray:
         """The points of those masks that are not empty, between the postures at the gap's ends."""

@@ -32,7 +32,7 @@ MEASURES = {
     "moving_ssim": Measure("SSIM moving", 3, 1, "the same where the true frames change"),
     "iou": Measure("IoU", 3, 1, "overlap with the true silhouettes"),
     "smoothness": Measure("smoothness", 3, 1, "1 with neither stalls nor jumps against the truth"),
-    "confidence": Measure("confidence", 2, 0, "the method's own, from 0 to 1, without the truth"),
+    "confidence": Measure("confidence", 2, 0, "what the repair expected without the truth, 0 to 1"),
     "precision": Measure("precision", 3, 1, "the share of the inserted pixels that are object"),
     "recall": Measure("recall", 3, 1, "the share of the object that was inserted"),
     "ois": Measure("OIS", 3, 1, "the harmonic mean of precision and recall"),

@@ -42,3 +42,18 @@ def test_the_smallest_banks_still_fill_the_gap(frames, value):
 def test_frames_that_do_not_fit_are_refused(frames):
     with pytest.raises(InputError, match="frame"):
         ling_route(np.ones((3, 4, 4), bool), frames, range(5, 8))
+
+
+def test_each_step_can_be_left_out(masks):
+    gap = range(20, 31)
+    frames = np.setdiff1d(range(len(masks)), gap)
+
+    def weights(*without):
+        return ling_route(masks[frames], frames, gap, without=without).weights
+
+    plain = weights("synthesis")
+    np.testing.assert_array_equal(plain[:, 0], plain[:, 1])
+    assert (weights("synthesis", "radius") != plain).any()
+    assert (weights("synthesis", "mrf") != plain).any()
+    with pytest.raises(InputError, match="isomap"):
+        weights("isomap")
