@@ -23,6 +23,7 @@ LONGEST = 40
 PRIOR = 0.5
 ADVANTAGE = 2.5  # flow's error over borrowing's, in rehearsal
 MISFIT = -1.5  # the route's cost over the change from one frame to the next
+UNUSUAL = -1.2  # the route's cost over those in rehearsal, if it is higher
 LENGTH = 1.4
 BESIDE = -1.1  # next to a good frame
 
@@ -33,6 +34,7 @@ class _Trial:
 
     glided: float
     borrowed: float | None
+    cost: float  # of the route
 
 
 def rehearsed(cutouts: Cutouts, plan: Plan, planner: Planner | None, count: int) -> Plan:
@@ -47,7 +49,7 @@ def rehearsed(cutouts: Cutouts, plan: Plan, planner: Planner | None, count: int)
         mock = borrowing(mock, planner, 1) if planner and plan.strands else mock
         stage, flowed, borrowed = _middle(cutouts, mock)
         error = _error_against(stage, stage.filmed(stage.last // 2) or [])
-        trials.append(_Trial(error(flowed), error(borrowed) if borrowed else None))
+        trials.append(_Trial(error(flowed), error(borrowed) if borrowed else None, mock.cost))
     expected = fmean(trial.glided for trial in trials) if trials else None
     if planner is None or not plan.strands:
         return replace(plan, error=expected)
@@ -56,6 +58,8 @@ def rehearsed(cutouts: Cutouts, plan: Plan, planner: Planner | None, count: int)
     odds += MISFIT * np.log(np.clip(plan.cost / (planner.pace + 1e-6), 0.3, 100))
     if compared := [(t.glided, t.borrowed) for t in trials if t.borrowed is not None]:
         odds += ADVANTAGE * np.mean([_log_ratio(*pair) for pair in compared])
+        usual = fmean(trial.cost for trial in trials if trial.borrowed is not None)
+        odds += UNUSUAL * max(np.log(plan.cost / usual), 0)
     times = np.arange(len(plan.gap) + 2)
     lapses = np.array([times, times[::-1]])[[f in plan.bank.own for f in plan.ends]].min(axis=0)
     shares = 1 / (1 + np.exp(-odds - BESIDE / np.maximum(lapses, 1)))

@@ -23,6 +23,8 @@ JUMP_COST = 1.5, 0.1
 # In units of the spread. An end frame always matches itself, though the gap hides its sequel.
 SELF_COST = 0.15
 TURN_COST = 0.002
+# From the last posture of one run to the first of another, only those two can be compared.
+BLIND = 3.0
 # The factor on the misfit of a run played backwards: few movements go down as they came up.
 BACKWARDS_COST = 2.5
 # Routes that keep within this many frames of each other count as the same.
@@ -85,7 +87,7 @@ class Planner:
             total += share * np.where(seen, term, 0)
             weight += np.float32(share) * seen
         costs = np.where(
-            weight >= 1, total / np.maximum(weight, 1), 4 * distances[:-1, :-1] + self.pace
+            weight >= 1, total / np.maximum(weight, 1), BLIND * distances[:-1, :-1] + self.pace / 2
         )
         lapse = self._ticks - self._ticks[:, None]
         tempo = (lapse == 0) | (lapse == 2)

@@ -18,7 +18,7 @@ from posture.scene.tracks import Track
 # The cost of stretching a route by a body height, in units of the bank's spread.
 STRETCH_COST = 8.0
 # A route's say falls with this power of its cost, and below the least it is dropped.
-SAY_POWER, LEAST_SAY = 2.5, 0.2
+SAY_POWER, LEAST_SAY = 3.0, 0.2
 # A way of drawing with less of a share than this is left out.
 LEAST_SHARE = 0.1
 # Someone who is lost by the far end fades out over the last 1 / FADE of the gap.
