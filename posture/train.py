@@ -201,7 +201,7 @@ def _model_path(output: Name, inputs: Sequence[object]) -> Path:
     named = [Path(one).expanduser() for one in inputs if isinstance(one, str | os.PathLike)]
     for path in (model.path, *companions(model.path)):
         for source in named or [Path(os.devnull)]:
-            Destination(path)._check_place(source, overwrite=True)
+            Destination(path).check_place(source, overwrite=True)
     return model.path
 
 

@@ -74,7 +74,7 @@ class Destination:
 
     def check(self, source: Path, *, overwrite: bool) -> None:
         """Refuse to replace the source, to replace anything unasked, or to fail at the end."""
-        self._check_place(source, overwrite)
+        self.check_place(source, overwrite)
         if not self.is_folder:
             _ = self.container
 
@@ -85,9 +85,9 @@ class Destination:
         if os.path.isfile(self.path):
             with self.path.open("rb") as file:
                 overwrite |= b"".join(file.read(32).split())[:8] in (b"", b'{"gaps":')
-        self._check_place(source, overwrite)
+        self.check_place(source, overwrite)
 
-    def _check_place(self, source: Path, overwrite: bool) -> None:
+    def check_place(self, source: Path, overwrite: bool) -> None:
         path = self.path
         if os.path.exists(path):
             among_frames = (
