@@ -86,6 +86,9 @@ def measure(path, frame, plans, options, folder):
     length, rate = min(round(options.seconds * clip.rate), len(clip) - frame), clip.rate
     cast, opening, tracking = track(clip, frame, length, clock)
     boxes, output = directed(cast, opening), Destination(folder / "out.mp4")
+    if not boxes:
+        print(f"{path.name}: nobody shows whole in frame {frame}")
+        return
     background = background_of(cast.source)
     own = {id: cast.boxes(id) for id in boxes}
     real = foot_sliding(cast.source, own, background=background)

@@ -16,7 +16,7 @@ from posture.insertion.course import course_of
 from posture.insertion.ground import learn_ground
 from posture.media.fresh import Canvas
 from posture.repair.completion import complete
-from posture.scene.cutouts import Box
+from posture.scene.cutouts import Box, Picture
 
 # Thumbnail pixels and frames that are held at once, for a stretch and the postures around it.
 SCENE_PIXELS, SCENE_FRAMES = 100_000_000, 700
@@ -37,6 +37,7 @@ class Footage:
         self._lifters: dict[int, Lifter] = {}
         self._mendings: dict[int, dict[int, list[tuple[Box, np.ndarray]]]] = {}
         self._held: dict[frozenset[int], Canvas] = {}
+        self._bodies: dict[int, Picture] = {}  # of the others, in the frame that is being drawn
 
     def stretch(self, time: int) -> int:
         return (self._take.filmed(time) - self._take.opening) // self._length
@@ -77,6 +78,7 @@ class Footage:
         frame, lifter, gone = self._take.filmed(time), self.lifter(time), self._gone(time)
         if gone not in self._held:
             self.prepare(time)
+            self._bodies.clear()
             canvas, present = self._take.source.canvas(frame), lifter.present(frame)
             spared = [seen for id, seen in present.items() if id not in gone]
             covers = [lifter.cover(present[id], spared) for id in present.keys() & gone]
@@ -96,7 +98,9 @@ class Footage:
         for id in present.keys() - self._gone(time):
             x0, y0, x1, y1 = self._take.tracks[id][frame]
             if y1 > ground and x0 < box[2] and y0 < box[3] and x1 > box[0] and y1 > box[1]:
-                body = lifter.cutout(present[id], shadow=False)
+                if id not in self._bodies:
+                    self._bodies[id] = lifter.cutout(present[id], shadow=False)
+                body = self._bodies[id]
                 to_body = body.from_world @ np.linalg.inv(lifter.from_world(frame))
                 alpha = cv2.extractChannel(body.image, 3)
                 alpha = pulled(alpha, to_body @ translation(*box[:2]), size_of(layer))

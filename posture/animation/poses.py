@@ -21,7 +21,7 @@ Perspective = Callable[[int, complex], float]
 SWAY_SECONDS = 0.2
 # How much a crouch or a stretch may change a body's height.
 CROUCH = (0.9, 1.2)
-UPRIGHT = 1.2  # what is this much taller than wide is taken to have legs
+UPRIGHT = 1.6  # what is this much taller than its upper half is wide is taken to have legs
 BOTH_FEET = 0.27  # what touches the ground over more than this is two feet
 TOUCHING = 0.08  # of its box; with less of it in another's, a posture is whole
 
@@ -74,15 +74,18 @@ def measure_poses(
     widths = np.array([_legs(seen, 0.25)[1] for seen in sightings])
     middles, soles = np.array([_legs(seen, 0.08) for seen in sightings]).T
     clutter = np.array([_clutter(scene, seen) for seen in sightings])
+    nearest = np.argsort(np.abs(bank.frames - frame) + 1000 * ~bank.whole, kind="stable")
+    own = [sightings[index] for index in nearest[:5]]
     flaws = (
         DAMAGED * _damage(bank, sightings, sides[:, 3] - sides[:, 1])
-        + STRANGER * _strangeness(scene, bank, sightings, frame)
+        + STRANGER * _strangeness(scene, sightings, own)
         + CLUTTERED * np.minimum(clutter / (np.median(clutter) + 5), 3)
         + ENLARGED * np.maximum(np.log(scales[bank.own[frame]] / scales) - 0.15, 0)
     )
-    width, stature = usual[2:] - usual[:2]
+    stature = usual[3] - usual[1]
     straddles = np.maximum(widths - np.percentile(widths[sound], 5), 0)
-    legged = bool(stature > UPRIGHT * width)
+    uppers = [cv2.boundingRect(m[: 1 + len(m) // 2])[2] / len(m) for m in (s.mask for s in own)]
+    legged = bool(UPRIGHT * np.median(uppers) < 1)
     planted = (soles > BOTH_FEET) & legged
     return Poses(
         bank, grounds, scales, stature, legged, sound, steps, straddles, planted, middles, flaws
@@ -121,11 +124,10 @@ def _damage(bank: Bank, sightings: list[Sighting], heights: np.ndarray) -> np.nd
     return np.minimum(2 * lost + 3 * odd + 0.1 * touched + ~bank.whole, 1)
 
 
-def _strangeness(scene: Scene, bank: Bank, sightings: list[Sighting], frame: int) -> np.ndarray:
-    """How unlike the object at `frame` each posture is: a track may pass on to someone else."""
-    looks = np.array([colours([seen], scene.window) for seen in sightings])
-    nearest = np.argsort(np.abs(bank.frames - frame) + 1000 * ~bank.whole, kind="stable")[:5]
-    return np.maximum(0.9 - (looks @ looks[nearest].T).max(axis=1), 0)
+def _strangeness(scene: Scene, sightings: list[Sighting], own: list[Sighting]) -> np.ndarray:
+    """How unlike the picked object's `own` each posture is: a track may pass to someone else."""
+    looks, known = (np.array([colours([s], scene.window) for s in one]) for one in (sightings, own))
+    return np.maximum(0.9 - (looks @ known.T).max(axis=1), 0)
 
 
 def _clutter(scene: Scene, seen: Sighting) -> float:

@@ -9,7 +9,7 @@ from posture.animation import footage, routing
 from posture.animation.paths import centres_of, load_paths
 from posture.errors import InputError
 from posture.evaluation.animation import foot_sliding
-from posture.example import Figure
+from posture.example import Figure, walking_example
 from posture.report import Observer
 
 RATE = 25
@@ -220,3 +220,21 @@ def test_bad_starts_are_named(stage):
     ]:
         with pytest.raises(InputError, match=message):
             animate_frames(stage.frames[:40], keys, frame=10, rate=RATE)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_any_paths_give_a_clip_of_their_length(make_stage, small, seed):
+    random = np.random.default_rng(seed)
+    frame, length = int(random.choice([0, 12, 29])), (1, 2, 3, 9, 20, 40)[seed]
+    first = make_stage.box_of(small.masks[0, frame])
+    keys = {0: first}
+    for time in {length - 1, *random.integers(0, length, 3).tolist()} - {0}:
+        corner = first[:2] + random.normal(size=2) * random.choice([0, 20, 1e4])
+        keys[time] = np.r_[corner, corner + (first[2:] - first[:2]) * random.choice([0.01, 1, 9])]
+    result = animate_frames(small.frames, {1: keys}, frame=frame, rate=RATE)
+    assert len(result) == length and np.array_equal(result[0], small.frames[frame])
+
+
+@pytest.fixture(scope="module")
+def small():
+    return walking_example(30, (161, 91))
