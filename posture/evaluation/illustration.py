@@ -94,7 +94,7 @@ class Reporter:
         self._keep_least_confident(plan)
         report, exhibits = plan.report(), []
         for gap, after in sorted(self._recordings.items(), key=lambda item: item[0].start):
-            onlooker = Onlooker(plan, clip, gap) if gap in plan.lent else None
+            onlooker = Onlooker.at(plan, clip, gap) if gap in plan.lent else None
             before = Recording("before", gap, after.pixels)
             for slot in after.thumbnails:
                 if plan.timeline.frames[slot] >= 0:

@@ -23,13 +23,13 @@ class Judge:
     def __init__(self, plan: Plan, source: FrameSource, gap: range) -> None:
         self._source, self._gap, self._size = source, gap, thumbnail_size(source.size)
         self._frames = frames = plan.timeline.frames_in(gap)
-        self.onlooker = Onlooker(plan, source, gap)
+        self.onlooker = Onlooker.at(plan, source, gap)
         self._before, self._after = (
             [reduced(source.frame(end), self._size)] if 0 <= end < len(source) else []
             for end in (frames.start - 1, frames.stop)
         )
         truth = [reduced(image, self._size) for image in self.truth()]
-        self._silhouettes = list(map(self.onlooker.silhouettes, truth, gap))
+        self._silhouettes = list(self._silhouettes_of(truth))
         self._moving = measures.moving_pixels([*self._before, *truth, *self._after]).view(np.uint8)
         self._steps = self._steps_of(truth)
 
@@ -44,7 +44,7 @@ class Judge:
             means.append([cv2.mean(one, where)[0] for one in maps for where in (None, moving)])
             thumbnails.append(reduced(image, self._size))
         error, moving_error, ssim, moving_ssim = np.mean(means, axis=0).tolist()
-        silhouettes = map(self.onlooker.silhouettes, thumbnails, self._gap)
+        silhouettes = self._silhouettes_of(thumbnails)
         return {
             "psnr": measures.psnr(error),
             "moving_psnr": measures.psnr(moving_error),
@@ -53,6 +53,9 @@ class Judge:
             "iou": measures.known_mean(list(map(measures.iou, silhouettes, self._silhouettes))),
             "smoothness": measures.smoothness(self._steps_of(thumbnails), self._steps),
         }
+
+    def _silhouettes_of(self, thumbnails: list[np.ndarray]) -> Iterable[np.ndarray]:
+        return map(self.onlooker.silhouettes, thumbnails, self._gap) if self.onlooker else ()
 
     def _steps_of(self, thumbnails: list[np.ndarray]) -> list[float]:
         """How much each frame differs from the last, from the good one before to the one after."""

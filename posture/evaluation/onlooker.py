@@ -24,6 +24,7 @@ from posture.scene.bank import Bank, build_bank
 from posture.scene.cutouts import box_around, region
 from posture.scene.model import Scene, analyse
 from posture.scene.movers import evenly
+from posture.scene.shots import is_cut
 from posture.scene.window import read_window
 from posture.shape import context_distances, shape_contexts, shape_distances
 from posture.source import FrameSource
@@ -34,15 +35,21 @@ INSIDE = 0.4  # the share of a patch that must lie in the subject's box for it t
 
 
 class Onlooker:
-    """Watches one gap of a plan over `source`. Frames go by their slots."""
+    """Watches one gap. Frames go by their slots in a plan's timeline."""
 
-    def __init__(self, plan: Plan, source: FrameSource, gap: range) -> None:
-        unusable = runs(plan.unusable(gap))
-        self.gap = next(run for run in unusable if gap.start in run)
-        slots = Renumbered(source, plan.timeline.frames, source.rate)
-        self.scene = analyse(read_window(slots, self.gap, unusable), self.gap)
-        ends = (slot for slot in (self.gap.start - 1, self.gap.stop) if slot in self.scene.masks)
+    def __init__(self, scene: Scene, gap: range) -> None:
+        self.scene, self.gap = scene, gap
+        ends = (slot for slot in (gap.start - 1, gap.stop) if slot in scene.masks)
         self._models = {end: self._model(end) for end in ends}
+
+    @classmethod
+    def at(cls, plan: Plan, source: FrameSource, gap: range) -> "Onlooker | None":
+        """There is none across a cut, where no background is known."""
+        unusable = runs(plan.unusable(gap))
+        gap = next(run for run in unusable if gap.start in run)
+        window = read_window(Renumbered(source, plan.timeline.frames, source.rate), gap, unusable)
+        ends = [window.thumbnails[side[0]] for side in window.sides(gap) if side]
+        return None if is_cut(ends[0], ends[-1]) else cls(analyse(window, gap), gap)
 
     def _model(self, end: int) -> np.ndarray:
         """A good frame's plate, with 255 less the threshold as a fourth channel."""

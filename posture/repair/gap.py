@@ -13,7 +13,7 @@ from posture.repair.backdrop import backdrop
 from posture.repair.choice import Evidence, plan_subject, subjects_at
 from posture.repair.donors import Donor, donors_of
 from posture.repair.layers import Layer, composite
-from posture.repair.methods import CHOOSERS, INTERPOLATORS
+from posture.repair.methods import BASELINES, CHOOSERS, INTERPOLATORS
 from posture.repair.pasting import Pasted, pasted_layer
 from posture.repair.subjects import Plan, draw_subject, stage_for
 from posture.repair.verdict import confidence, method_name, notes
@@ -69,7 +69,7 @@ def repair_gap(
     return Repair(
         chain.from_iterable(half.frames for half in halves),
         "+".join(dict.fromkeys(way for half in halves for way in half.method.split("+"))),
-        min(half.confidence or 0 for half in halves) / 2,
+        min((half.confidence / 2 for half in halves if half.confidence is not None), default=None),
         ("a cut lies inside the gap; each shot is continued to the middle",),
         [donors for half in halves for donors in half.donors],
     )
@@ -114,7 +114,7 @@ def _repair_shot(
     return Repair(
         _in_batches(draw, gap, cutouts.size),
         method if method in CHOOSERS else method_name(plans),
-        confidence(scene, gap, plans),
+        None if method in BASELINES else confidence(scene, gap, plans),
         notes(scene, gap, plans) + (main[1].notes if main and isinstance(main[1], Pasted) else ()),
         donors_of(scene, *main) if main else [()] * len(gap),
     )

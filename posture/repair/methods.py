@@ -9,4 +9,5 @@ CHOOSERS = {
 }
 # These see only the good frame at each end.
 INTERPOLATORS = ("crossfade", "hold", "minterpolate")
-METHODS = tuple(dict.fromkeys(("auto", "ling", "flow", *CHOOSERS, *INTERPOLATORS)))
+BASELINES = (*(name for name in CHOOSERS if name != "ling"), *INTERPOLATORS)
+METHODS = ("auto", "ling", "flow", *BASELINES)

@@ -99,6 +99,8 @@ def test_sampling_avoids_damage_cuts_and_stillness(example):
     (first, second) = compare_inpaint(frames, methods="hold", length=5).gaps
     assert len(first.frames) == 5 and first.last < 60 and not set(first.frames) & set(range(26, 34))
     assert 60 < second.first < 120 and not {89, 90} & set(second.frames)
+    across = compare_inpaint(frames, "89-90", methods="xu")["xu"]
+    assert np.isnan([across["iou"], across["confidence"]]).all() and across["psnr"] > 25
     with pytest.raises(InputError, match="no good frames in which something moves"):
         compare_inpaint(still, methods="hold")
     with pytest.raises(InputError, match="no truth"):
