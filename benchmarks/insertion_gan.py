@@ -41,10 +41,11 @@ from posture.insertion.placement import Placement
 from posture.insertion.planning import Planner
 from posture.source import ArraySource
 from posture.track import cast_of
-from posture.training.patches import first_held_out
+from posture.training.patches import cut, first_held_out
 
 TRAINED_ON = ("weizmann_lyova_walk", "weizmann_denis_skip")
 NEVER_SEEN = "weizmann_daria_run"
+TILE, TILES = np.array([160, 240]), 8
 LONG = 300
 SHORTEST_CAR_TRACK = 25
 
@@ -95,13 +96,30 @@ def quality(every: list[Case], models: Sequence[str]) -> None:
             print(f"{group:10}{Path(model).stem:18}", *means, flush=True)
 
 
-def detector(every: list[Case], models: Sequence[str], step: int = 4) -> None:
+def detector(every: list[Case], models: Sequence[str], step: int = 2) -> None:
     from detector import Detr
 
     detect, people = Detr(), [case for case in every if case.group != "cars"]
     for name, draw in {"own video": None, **{Path(m).stem: drawing(m) for m in models}}.items():
         pairs = [pair for case in people for pair in detections(case, draw, step)]
-        print(f"{name}: recall {detector_recall(detect, pairs):.2f} of {len(pairs)}", flush=True)
+        found = []
+        for start in range(0, len(pairs), TILES):
+            picture, boxes = mosaic(pairs[start : start + TILES])
+            people_found = detect(picture)
+            found += [detector_recall(np.asarray, [(people_found, box)]) for box in boxes]
+        print(f"{name}: recall {np.mean(found):.2f} of {len(found)}", flush=True)
+
+
+def mosaic(pairs: Sequence[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, list[np.ndarray]]:
+    """The objects in their surroundings, in two rows, so that one detection serves many."""
+    picture, boxes = np.zeros((2 * TILE[1], TILES // 2 * TILE[0], 3), np.uint8), []
+    for index, (image, box) in enumerate(pairs):
+        zoom, centre = 0.6 * TILE[1] / (box[3] - box[1]), np.tile(box[:2] + box[2:], 2) / 2
+        area = centre + np.r_[-TILE, TILE] / zoom / 2
+        x, y = TILE * divmod(index, 2)
+        picture[y : y + TILE[1], x : x + TILE[0]] = cut(image, area, tuple(TILE))
+        boxes.append((box - np.tile(area[:2], 2)) * zoom + (x, y, x, y))
+    return picture, boxes
 
 
 def long(every: list[Case], models: Sequence[str]) -> None:
