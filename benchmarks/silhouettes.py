@@ -11,6 +11,7 @@ from pkgutil import resolve_name
 
 import numpy as np
 
+from posture.evaluation.ding import ding_route
 from posture.evaluation.measures import iou, smoothness
 from posture.repair.ling import STEPS, ling_route
 from posture.repair.methods import CHOOSERS
@@ -21,6 +22,11 @@ def nearer_end(masks, frames, gap, direction):
     return masks[[np.abs(frames - frame).argmin() for frame in gap]]
 
 
+def unblended_ding(masks, *rest):
+    """The weightiest posture of each of Ding's blends, since the other methods do not blend."""
+    return masks[ding_route(masks, *rest).weights[:, 0].argmax(axis=1)]
+
+
 def by(choose, **options):
     return lambda masks, *rest: choose(masks, *rest, **options).silhouettes(masks)
 
@@ -28,7 +34,7 @@ def by(choose, **options):
 # Each takes the visible (N, H, W) masks, their frame numbers, the gap and the (dx, dy) of travel,
 # and returns the gap's (L, H, W) masks.
 METHODS = {name: by(resolve_name(path)) for name, path in CHOOSERS.items()}
-METHODS |= {"nearer end": nearer_end}
+METHODS |= {"ding, unblended": unblended_ding, "nearer end": nearer_end}
 ABLATIONS = {"ling": METHODS["ling"]} | {
     f"no {' or '.join(steps)}": by(ling_route, without=steps)
     for steps in [*([step] for step in STEPS), ["angle", "mrf"]]
