@@ -21,8 +21,9 @@ from posture.repair.choice import plan_subject
 from posture.repair.drawing import Drawing, faded, plain, sketch
 from posture.repair.layers import Layer
 from posture.repair.meeting import meeting
+from posture.repair.routes import Planner
 from posture.repair.stage import Stage
-from posture.repair.subjects import draw_subject, stage_for
+from posture.repair.subjects import Plan, borrowing, draw_subject, gliding, stage_for
 from posture.repair.witness import Glimpse, Witness
 from posture.scene.bank import in_view
 from posture.scene.cutouts import Cutouts, Picture
@@ -40,8 +41,10 @@ FULL_EFFORT_AREA = 0.02
 LEAST_POSTURES = 3
 # For so long, someone who is never seen again is taken to go on behind what hides them.
 UNSEEN_SECONDS = 3.0
-# In longer gaps, flow between the good frames is no use further from them than this.
-FLOW_SECONDS = 0.5
+# Up to these lengths, a gap's good frames tell its route, and flow between them may serve.
+SHORT_SECONDS, FLOW_SECONDS = 1.0, 0.5
+# The route by the glimpses prevails if it has less than this share of the other's misfit.
+CONTRADICTED, SEEN_SHARE = 0.7, 0.4
 # A sighting with less than this share of the usual area is partly behind the scenery.
 DWINDLED = 0.75
 # There, a place that looks empty counts this much, since it may be that very scenery.
@@ -143,19 +146,9 @@ def _completion(
     method: str,
     donors: range | None,
 ) -> Completion:
-    witness = Witness(gap, list(glimpses.values()), whole.zone is not None)
     area = np.median([seen.area for seen in whole.sightings.values()]) / np.prod(scene.window.size)
     effort = float(min(1.0, area / FULL_EFFORT_AREA))
-    plan = plan_subject(
-        scene, whole, gap, method=method, donors=donors,
-        effort=effort, evidence=witness.self_costs,
-    )  # fmt: skip
-    plan = witness.fitted(plan)
-    if plan.strands:
-        ends = [t for t, f in ((0, gap.start - 1), (len(gap) + 1, gap.stop)) if f in plan.bank.own]
-        lapse = np.abs(np.arange(len(gap) + 2) - np.array(ends)[:, None]).min(axis=0)
-        far = np.clip(2 * lapse / (FLOW_SECONDS * scene.window.source.rate) - 1, 0, 1)
-        plan = replace(plan, borrowing=np.maximum(plan.borrowing, far))
+    plan = _plan(scene, whole, gap, list(glimpses.values()), effort, method, donors)
     cutouts.prefetch((plan.bank.tracks[i], int(plan.bank.frames[i])) for i in plan.postures())
     stage = stage_for(cutouts, plan, STAGE_PIXELS * max(effort, 0.2))
     times = range(frames.start - stage.frame(0), frames.stop - stage.frame(0))
@@ -170,6 +163,53 @@ def _completion(
 
     aligned = meeting(stage, draw, glimpse, times)
     return Completion(frames, Layer(stage, aligned), glimpses, glimpsed)
+
+
+def _plan(
+    scene: Scene,
+    whole: Track,
+    gap: range,
+    glimpses: list[Glimpse],
+    effort: float,
+    method: str,
+    donors: range | None,
+) -> Plan:
+    """The route that the glimpses support, mixed with the one that the good frames alone would.
+
+    A trunk says little about the legs, so in a short gap the glimpses overrule the good frames only
+    where they plainly contradict them.
+    """
+    rate, witnesses = scene.window.source.rate, []
+    short = len(gap) <= SHORT_SECONDS * rate and {gap.start - 1, gap.stop} <= whole.sightings.keys()
+
+    def evidence(scene: Scene, planner: Planner) -> np.ndarray | None:
+        witnesses.append(Witness(scene, planner, gap, glimpses, whole.zone is not None))
+        return None if short else witnesses[0].self_costs()
+
+    plan = plan_subject(
+        scene, whole, gap, method=method, donors=donors, effort=effort, evidence=evidence
+    )
+    if not witnesses:
+        return plan
+    witness = witnesses[0]
+    if short and (plan.strands or len(gap) > FLOW_SECONDS * rate):
+        bare = gliding(whole, plan.bank, gap, rate)
+        seen = borrowing(bare, witness.planner, 2 if effort > 0.25 else 1, witness.self_costs())
+        if not plan.strands or witness.misfit(seen) < CONTRADICTED * witness.misfit(plan):
+            plan = seen
+        else:
+            plan = _mixed(plan, seen, SEEN_SHARE)
+    return witness.placed(plan)
+
+
+def _mixed(plan: Plan, other: Plan, share: float) -> Plan:
+    strands = tuple(
+        replace(strand, weights=strand.weights * say)
+        for one, say in ((plan, 1 - share), (other, share))
+        for strand in one.strands
+    )
+    centres = plan.path[0] + share * (other.path[0] - plan.path[0])
+    return replace(plan, strands=strands, path=(centres, plan.path[1]))
 
 
 def _filmed(

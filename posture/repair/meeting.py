@@ -8,6 +8,7 @@ import numpy as np
 from scipy.ndimage import distance_transform_edt
 
 from compositing.filters import blurred, spread, square, weighted
+from compositing.flow import length
 from compositing.geometry import size_of, warped
 from posture.repair.drawing import Drawing, morph, moved, sketch
 from posture.repair.flow import dense_flow
@@ -17,9 +18,9 @@ from posture.repair.stage import Stage
 Glimpsed = Callable[[int], tuple[np.ndarray, np.ndarray] | None]
 
 # The visible part bends the donor as far as this into the hidden part, in body heights.
-BEND_REACH, BENDS = 0.2, 1
+BEND_REACH, MOST_BEND = 0.2, 0.05
 # How much of the lead that the visible part shows is given to the hidden part, and the most frames.
-LEAD_SAY, MOST_LEAD = 0.8, 3
+LEAD_SAY, MOST_LEAD = 0.5, 3
 PRIOR = 0.3
 DAMP = 6.0
 TOL = 40.0
@@ -88,7 +89,7 @@ def meeting(
                 drawing = morph((drawn(whole), drawn(whole + 1)), (1 - part, part))
             drawing = moved(drawing, np.zeros_like(drawing[0].flow) - travel(time, moment))
         glimpse = glimpsed(time)
-        return _bent(drawing, *glimpse, BEND_REACH / stage.grid[0, 0]) if glimpse else drawing
+        return _bent(drawing, *glimpse, 1 / stage.grid[0, 0]) if glimpse else drawing
 
     return aligned
 
@@ -119,16 +120,16 @@ def _slopes(layer: np.ndarray) -> list[np.ndarray]:
     return [cv2.Sobel(soft, -1, axis, 1 - axis) for axis in (1, 0)]
 
 
-def _bent(drawing: Drawing, filmed: np.ndarray, shows: np.ndarray, reach: float) -> Drawing:
+def _bent(drawing: Drawing, filmed: np.ndarray, shows: np.ndarray, height: float) -> Drawing:
     """The drawing warped onto what was filmed, the warp dying away in the hidden part."""
     distance = cv2.distanceTransform((shows < 0.5).view(np.uint8), cv2.DIST_L2, 3)
-    fading = np.exp(-np.minimum(distance / np.float32(reach), 20))
-    for _ in range(BENDS):
-        flow, body = _misfit(sketch(drawing), filmed, shows)
-        if body.sum() < 20:
-            break
-        drawing = moved(drawing, weighted(blurred(spread(flow, body), 1.5), fading))
-    return drawing
+    fading = np.exp(-np.minimum(distance / np.float32(BEND_REACH * height), 20))
+    flow, body = _misfit(sketch(drawing), filmed, shows)
+    if body.sum() < 20:
+        return drawing
+    # A large flow says that the donor is wrong there, and not where the hidden part is.
+    flow = weighted(flow, 1 / (1 + (length(flow) / np.float32(MOST_BEND * height)) ** 4))
+    return moved(drawing, weighted(blurred(spread(flow, body), 1.5), fading))
 
 
 def seam_flow(real: np.ndarray, guess: np.ndarray, shows: np.ndarray, reach: float) -> np.ndarray:

@@ -8,6 +8,7 @@ from compositing.geometry import size_of
 from posture.jit import kernel
 
 RADIUS = 3
+LEAST_COST = 300  # of a patch: about that of noise
 # Patches are searched for at this size at most. Finer levels only copy.
 SEARCHED_PIXELS = 40_000
 
@@ -30,7 +31,7 @@ def textured(image: np.ndarray, known: np.ndarray) -> np.ndarray:
         sources, near = _sources(hole), cv2.dilate(hole, square(RADIUS))
         rounds = 1 if hole.sum() > SEARCHED_PIXELS else 3 if depth else 6
         picture = _filled(
-            picture, hole, near, sources, np.argwhere(sources), offsets, depth > 0, rounds
+            picture, hole, near, sources, np.argwhere(sources), offsets, depth, rounds
         )
     return picture
 
@@ -48,23 +49,23 @@ def _filled(
     sources: np.ndarray,
     places: np.ndarray,
     offsets: np.ndarray,
-    guided: bool,
+    depth: int,
     rounds: int,
 ) -> np.ndarray:
     """Alternate between finding each patch's best source, in `offsets`, and letting them vote."""
     np.random.seed(0)  # noqa: NPY002 (Numba's own generator, one for each thread)
     image, (height, width) = image.copy(), hole.shape
     costs = np.ones((height, width), np.float32)
-    targets = np.argwhere(near)
+    targets, span = np.argwhere(near), 1.5 * RADIUS * 2.0**depth
     for y, x in targets:
         v, u = y + offsets[y, x, 0], x + offsets[y, x, 1]
         if not (0 <= v < height and 0 <= u < width and sources[v, u]):
             v, u = places[np.random.randint(len(places))]  # noqa: NPY002
             offsets[y, x, 0], offsets[y, x, 1], costs[y, x] = v - y, u - x, 1e4
     for turn in range(rounds + 1):
-        if turn or not guided:
+        if turn or not depth:
             for way in (1, -1):
-                _search(image, targets[::way], way, sources, offsets, costs)
+                _search(image, targets[::way], way, sources, offsets, costs, span)
         _vote(image, hole, targets, offsets, costs)
     return image
 
@@ -77,7 +78,9 @@ def _search(
     sources: np.ndarray,
     offsets: np.ndarray,
     costs: np.ndarray,
+    span: float,
 ) -> None:
+    """Better each offset from its neighbours' and at random. Near sources are preferred."""
     height, width = sources.shape
     for y, x in targets:
         best, reach = np.float32(1e30), max(height, width)
@@ -91,13 +94,16 @@ def _search(
                 u += np.random.randint(-reach, reach + 1)  # noqa: NPY002
             if not (0 <= v < height and 0 <= u < width and sources[v, u]):
                 continue
-            cost = np.float32(0)
+            # A scene changes faster from top to bottom than from side to side.
+            far = np.float32(1 + ((v - y) ** 2 + (u - x) ** 2 / 9) / span**2)
+            cost = np.float32(LEAST_COST)
             for i in range(max(-RADIUS, -y), min(RADIUS + 1, height - y)):
                 for j in range(max(-RADIUS, -x), min(RADIUS + 1, width - x)):
                     for channel in range(3):
                         cost += (image[y + i, x + j, channel] - image[v + i, u + j, channel]) ** 2
-                if cost >= best:
+                if cost * far >= best:
                     break
+            cost *= far
             if cost < best:
                 best, offsets[y, x, 0], offsets[y, x, 1] = cost, v - y, u - x
         costs[y, x] = best
@@ -114,7 +120,7 @@ def _vote(
             red = green = blue = total = 0.0
             for i in range(max(y - RADIUS, 0), min(y + RADIUS + 1, height)):
                 for j in range(max(x - RADIUS, 0), min(x + RADIUS + 1, width)):
-                    say = 1 / (costs[i, j] + 100.0) ** 2
+                    say = 1 / costs[i, j] ** 2
                     v, u = y + offsets[i, j, 0], x + offsets[i, j, 1]
                     red += say * image[v, u, 0]
                     green += say * image[v, u, 1]

@@ -84,7 +84,9 @@ def _extend(
     earlier = [track for track in earlier if track.sightings]
     walking = [track for track in earlier if not subjects[track.id].stays]
     tracks = find_tracks(list(new), window, camera, movers, walking)
-    found = [(track, False) for track in tracks if track.zone is None]
+    found = [
+        (filled_out(t, new.start, window, camera, movers), False) for t in tracks if t.zone is None
+    ]
     for track in tracks:
         if track.zone is not None and (
             body := resident_body(track, window, camera, movers, segmenter)
@@ -116,9 +118,7 @@ def find_tracks(
     travellers = real_movers([t for t in tracks if t.zone is None], window, camera, movers)
     travellers = cut_at_swaps(travellers, window)
     travellers = retrace(rejoin(travellers, window, camera, hidden_seconds), window, camera)
-    return [track for track in tracks if track.zone is not None] + [
-        filled_out(track, frames[0], window, camera, movers) for track in joined_halves(travellers)
-    ]
+    return [track for track in tracks if track.zone is not None] + joined_halves(travellers)
 
 
 def _inherit(found: list[tuple[Track, bool]], earlier: list[Track]) -> None:

@@ -178,6 +178,8 @@ def scene_without(
                 own, maybe = _footprint(
                     scene, track, frame, box * cast.size[0] / cast.source.size[0], palettes
                 )
+                if cast[track.id].stays:
+                    own = _generous(own)
                 if own.any():
                     hiding[frame] = hiding.get(frame, nothing) | own
                     suspect[frame] = suspect.get(frame, nothing) | maybe
@@ -189,6 +191,12 @@ def scene_without(
         f: mask | hiding.get(f, nothing) | np.uint8(lost[f]) for f, mask in scene.masks.items()
     }
     return replace(scene, masks=masks), Holes(scene.window, holes, hiding, suspect=suspect)
+
+
+def _generous(mask: np.ndarray) -> np.ndarray:
+    """An outline that motion has not confirmed, grown by what it may lack: a head, or shoes."""
+    reach = cv2.boundingRect(mask)[3] * np.array([0.05, 0.16])
+    return cv2.dilate(mask, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, 2 * reach.astype(int) + 1))
 
 
 def _palette(track: Track, window: Window) -> np.ndarray:
