@@ -60,15 +60,16 @@ def without_ghosts(plate: np.ndarray, images: Sequence[np.ndarray], contrast: in
 
 def mean_plate(views: Iterable[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
     """The float32 mean of (image, weight map) pairs, filled spatially where none has weight."""
-    total = weights = None
+    plate = weights = None
     for image, weight in views:
-        if total is None or weights is None:
-            total, weights = np.zeros(image.shape, np.float32), np.zeros_like(weight)
-        cv2.accumulateProduct(image, cv2.merge([weight] * 3), total)
-        weights += weight
-    if total is None or weights is None:
+        weight = weight * np.float32(1e9)  # the blend adds 1e-5 to its divisor
+        if plate is None or weights is None:
+            plate, weights = image.copy(), weight
+        else:
+            cv2.blendLinear(plate, image, weights, weight, plate)
+            weights += weight
+    if plate is None or weights is None:
         raise ValueError("a plate needs at least one view")
-    plate = weighted(total, 1 / np.maximum(weights, np.float32(1e-12)))
     return plate if weights.min() > 0 else spread(plate, (weights > 0).astype(np.float32))
 
 

@@ -12,7 +12,7 @@ from posture.errors import InputError
 from posture.media import colour
 
 MAX_SIDE = 8192
-CACHE_BYTES = 400_000_000
+CACHE_BYTES = 135_000_000
 _KEPT_ON_THE_WAY = 16  # frames before the one asked for
 
 

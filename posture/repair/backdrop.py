@@ -10,7 +10,7 @@ from compositing.geometry import corners, pulled, scaling, translation
 from posture.repair.drawing import Drawing, faded, paint, plain
 from posture.repair.glide import Side, glide
 from posture.repair.stage import SMALLEST_SIDE
-from posture.scene.cutouts import Cutouts, Picture
+from posture.scene.cutouts import Cutouts, Picture, as_float, quantised
 from posture.scene.model import Scene
 from posture.scene.tracks import Track
 
@@ -24,13 +24,14 @@ WITNESSES = 0.6, 1.0
 def backdrop(
     cutouts: Cutouts, gap: range, subjects: Sequence[Track]
 ) -> Callable[[int], np.ndarray]:
-    """A function from a lost frame's number to its float32 background, without the subjects.
+    """A function from a lost frame's number to its background, without the subjects.
 
     It is the good frames at the ends, with flow between them for whatever else moves.
     """
     scene = cutouts.scene
     ends = [frame for frame in (gap.start - 1, gap.stop) if frame in scene.masks]
-    emptied = [cutouts.emptied(frame, subjects) for frame in ends]
+    depth = cutouts.frame(ends[0]).dtype
+    emptied = [quantised(cutouts.emptied(frame, subjects), depth) for frame in ends]
 
     def blended(frame: int) -> np.ndarray:
         share = (frame - gap.start + 1) / (len(gap) + 1)
@@ -45,7 +46,9 @@ def backdrop(
         return cv2.erode(pulled(ones, scene.camera.view(frame) @ to_world, size), square(1))
 
     def drawing(frame: int, image: np.ndarray) -> Drawing:
-        picture = Picture(cv2.cvtColor(image, cv2.COLOR_RGB2RGBA), cutouts.from_world(frame))
+        picture = Picture(
+            cv2.cvtColor(as_float(image), cv2.COLOR_RGB2RGBA), cutouts.from_world(frame)
+        )
         return plain(lambda: picture, to_world, size)
 
     first, *last = (Side(drawing(f, image), None, seen(f)) for f, image in zip(ends, emptied))
@@ -59,7 +62,9 @@ def backdrop(
     def flowed(frame: int) -> np.ndarray:
         to_stage = np.linalg.inv(cutouts.from_world(frame) @ to_world)
         terms = faded(draw(frame - gap.start + 1), left) + further
-        return cv2.cvtColor(paint(terms, to_stage, cutouts.size), cv2.COLOR_RGBA2RGB)
+        return cv2.cvtColor(
+            quantised(paint(terms, to_stage, cutouts.size), depth), cv2.COLOR_RGBA2RGB
+        )
 
     return flowed
 
@@ -97,7 +102,7 @@ def _stage(cutouts: Cutouts, frames: Sequence[int]) -> tuple[np.ndarray, tuple[i
 
 def _is_calm(images: list[np.ndarray], size: tuple[int, int], subjects: Sequence[Track]) -> bool:
     """Whether nothing moves between two backgrounds, so that they can simply be blended."""
-    first, second = (cv2.resize(image, size) for image in images)
+    first, second = (as_float(cv2.resize(image, size)) for image in images)
     changed = blurred(difference(first, second), 1.0) > 14
     for subject in subjects:
         if subject.zone is not None:

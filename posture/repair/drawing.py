@@ -30,14 +30,20 @@ class Term:
     flow: np.ndarray
     weight: np.ndarray
     gain: np.ndarray = field(default_factory=lambda: np.ones(3, np.float32))  # on red, green, blue
+    draft: Callable[[], Picture] | None = None  # a smaller picture that will do for sketches
 
 
 Drawing = list[Term]
 
 
-def plain(picture: Callable[[], Picture], to_world: np.ndarray, size: tuple[int, int]) -> Drawing:
-    shape = size[::-1]
-    return [Term(picture, to_world, np.zeros((*shape, 2), np.float32), np.ones(shape, np.float32))]
+def plain(
+    picture: Callable[[], Picture],
+    to_world: np.ndarray,
+    size: tuple[int, int],
+    draft: Callable[[], Picture] | None = None,
+) -> Drawing:
+    flow, weight = np.zeros((*size[::-1], 2), np.float32), np.ones(size[::-1], np.float32)
+    return [Term(picture, to_world, flow, weight, draft=draft)]
 
 
 def moved(drawing: Drawing, flow: np.ndarray) -> Drawing:
@@ -77,7 +83,8 @@ def paint(drawing: Drawing, to_stage: np.ndarray, size: tuple[int, int]) -> np.n
 
 def sketch(drawing: Drawing) -> np.ndarray:
     """The drawing at the stage's own resolution."""
-    return paint(drawing, np.eye(3), drawing[0].weight.shape[::-1])
+    drafts = [replace(term, picture=term.draft or term.picture) for term in drawing]
+    return paint(drafts, np.eye(3), drawing[0].weight.shape[::-1])
 
 
 def _magnification(matrix: np.ndarray) -> float:

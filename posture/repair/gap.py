@@ -29,7 +29,7 @@ GAP_PIXELS, FRAME_PIXELS = 200_000, (6000, 28_000)
 # A resident fills less of its stage.
 RESIDENT_FACTOR = 1.7
 # Full-size pixels that are drawn at once.
-BATCH_PIXELS = 16_000_000
+BATCH_PIXELS = 100_000_000
 
 
 @dataclass(frozen=True)
@@ -106,10 +106,9 @@ def _repair_shot(
     layers = thread_map(layer, plans)
     main = max(zip(plans, layers), key=lambda pair: efforts[pair[0].subject], default=None)
     background = backdrop(cutouts, gap, list(efforts))
-    depth = cutouts.frame(gap.start - 1 if gap.start - 1 in scene.masks else gap.stop).dtype
 
     def draw(frame: int) -> np.ndarray:
-        return _quantised(composite(background(frame), layers, frame), depth)
+        return composite(background(frame), layers, frame)
 
     return Repair(
         _in_batches(draw, gap, cutouts.size),
@@ -125,12 +124,11 @@ def _in_batches(
 ) -> Iterator[np.ndarray]:
     count = int(np.clip(BATCH_PIXELS // (size[0] * size[1]), 1, 8 * usable_cores()))
     for start in range(0, len(gap), count):
-        yield from thread_map(draw, gap[start : start + count])
-
-
-def _quantised(image: np.ndarray, depth: np.dtype) -> np.ndarray:
-    gain, kind = (1, cv2.CV_8U) if depth == np.uint8 else (257, cv2.CV_16U)
-    return cv2.addWeighted(image, gain, image, 0, 0, dtype=kind)
+        batch = thread_map(draw, gap[start : start + count])[::-1]
+        if start + count >= len(gap):
+            del draw  # frees the pictures before the encoder needs the room
+        while batch:
+            yield batch.pop()
 
 
 def warm_up() -> None:

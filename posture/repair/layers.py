@@ -11,10 +11,12 @@ from compositing.geometry import corners, pulled, resizing, transformed, transla
 from compositing.mattes import over
 from posture.repair.drawing import Drawing, paint
 from posture.repair.stage import Stage
-from posture.scene.cutouts import Box, box_around, region
+from posture.scene.cutouts import Box, as_float, box_around, quantised, region
 
 # Beyond the stage there are only faint shadows, which are painted this much coarser.
 SHADOW_STEP = 3
+# Rows that are composited at once, so that the temporary arrays stay small.
+STRIP_ROWS = 96
 
 
 @dataclass(frozen=True)
@@ -73,9 +75,12 @@ def _size(box: Box) -> tuple[int, int]:
 
 
 def composite(background: np.ndarray, layers: Iterable[Layer], frame: int) -> np.ndarray:
-    """Lay the subjects over a frame's float32 `background`, in place."""
+    """Lay the subjects over a frame's `background`, in place."""
     for layer in sorted(layers, key=lambda layer: layer.nearness(frame)):
         if painted := layer.painted(frame):
             box, image = painted
-            background[region(box)] = over(image, background[region(box)])
+            behind = background[region(box)]
+            for top in range(0, len(image), STRIP_ROWS):
+                rows = slice(top, top + STRIP_ROWS)
+                behind[rows] = quantised(over(image[rows], as_float(behind[rows])), behind.dtype)
     return background

@@ -56,8 +56,7 @@ class Stage:
         """The subject as it was filmed at a time outside the gap, if it was."""
         if self.frame(time) not in self.subject.sightings:
             return None
-        picture = partial(self.cutouts.picture, self.subject, self.frame(time))
-        return plain(picture, self.to_world(time), self.size)
+        return self._drawing(self.subject, self.frame(time), self.to_world(time))
 
     def visible(self, time: int) -> np.ndarray:
         """The part of the stage in which the subject could be seen at a good time."""
@@ -70,8 +69,14 @@ class Stage:
         return pulled(view, scene.camera.view(seen.frame) @ self.to_world(time), self.size)
 
     def donor(self, bank: Bank, posture: int) -> Drawing:
-        picture = partial(self.cutouts.picture, bank.tracks[posture], int(bank.frames[posture]))
-        return plain(picture, bank.to_world(posture) @ self.grid, self.size)
+        to_world = bank.to_world(posture) @ self.grid
+        return self._drawing(bank.tracks[posture], int(bank.frames[posture]), to_world)
+
+    def _drawing(self, track: Track, frame: int, to_world: np.ndarray) -> Drawing:
+        picture, draft = (
+            partial(f, track, frame) for f in (self.cutouts.picture, self.cutouts.draft)
+        )
+        return plain(picture, to_world, self.size, draft)
 
 
 def set_stage(
@@ -87,7 +92,7 @@ def set_stage(
     outlines = np.array(
         [
             transformed(
-                cutouts.picture(bank.tracks[posture], int(bank.frames[posture])).outlines,
+                cutouts.draft(bank.tracks[posture], int(bank.frames[posture])).outlines,
                 np.linalg.inv(bank.to_world(posture)),
             )
             for posture in postures

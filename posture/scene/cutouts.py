@@ -2,7 +2,7 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -19,7 +19,10 @@ from posture.scene.tracks import Sighting, Track
 
 Box = tuple[int, int, int, int]
 
-CACHE_BYTES = 300 << 20
+PICTURE_BYTES, CROP_BYTES, PLATE_BYTES = 120 << 20, 200 << 20, 100 << 20
+# Large subjects are lifted in strips, which keeps the temporary arrays small.
+STRIP_PIXELS = 100_000
+DRAFT_PIXELS = 120_000
 # A moving camera's plate serves this many frames.
 PLATE_SPACING = 20
 PLATE_VIEWS = 10
@@ -50,6 +53,9 @@ class Picture:
 
     @cached_property
     def halved(self) -> "Picture":
+        return self.halve()
+
+    def halve(self) -> "Picture":
         size = size_of(self.image)
         half = (size[0] + 1) // 2, (size[1] + 1) // 2
         return Picture(cv2.resize(self.image, half), resizing(size, half) @ self.from_world)
@@ -68,7 +74,15 @@ def box_around(points: np.ndarray, size: tuple[int, int], margin: float = 0) -> 
 
 def as_float(image: np.ndarray) -> np.ndarray:
     """Pixels of any depth as float32 from 0 to 255."""
-    return image.astype(np.float32) if image.dtype == np.uint8 else image * np.float32(1 / 257)
+    return image * np.float32(1 / 257) if image.dtype == np.uint16 else image.astype(np.float32)
+
+
+def quantised(image: np.ndarray, depth: np.dtype) -> np.ndarray:
+    """The inverse of `as_float`, rounded and clipped."""
+    if depth == image.dtype:
+        return image
+    gain, kind = (1, cv2.CV_8U) if depth == np.uint8 else (257, cv2.CV_16U)
+    return cv2.addWeighted(image, gain, image, 0, 0, dtype=kind)
 
 
 class Cutouts:
@@ -82,7 +96,9 @@ class Cutouts:
         self._plates: dict[int, tuple[np.ndarray, np.ndarray]] = {}
         self._frames: OrderedDict[int, np.ndarray] = OrderedDict()
         self._pictures: OrderedDict[tuple[Track, int], Picture] = OrderedDict()
-        self._bytes = 0
+        self._drafts: dict[tuple[Track, int], Picture] = {}
+        self._crops: dict[tuple[int, Box], np.ndarray] = {}
+        self._bytes = self._crop_bytes = 0
         self._good = np.array(list(scene.masks))
 
     def nearest(self, frame: int) -> int:
@@ -98,18 +114,22 @@ class Cutouts:
         with self._lock:
             if frame not in self._frames:
                 self._frames[frame] = self.scene.window.source.frame(frame)
-                if len(self._frames) > 4:
+                if len(self._frames) > 2:
                     self._frames.popitem(last=False)
             return self._frames[frame]
 
     def prefetch(self, wanted: Iterable[tuple[Track, int]]) -> None:
-        """Cut out what will be needed, as far as the cache holds it, reading each frame once."""
+        """Cut out what will be needed, reading each frame once and in order."""
+        thread_map(lambda key: self.draft(*key), sorted(set(wanted), key=lambda key: key[1]))
 
-        def fetch(key: tuple[Track, int]) -> None:
-            if self._bytes < CACHE_BYTES * 0.9:
-                self.picture(*key)
-
-        thread_map(fetch, sorted(set(wanted), key=lambda key: key[1]))
+    def draft(self, track: Track, frame: int) -> Picture:
+        """The picture at a size that is enough to work out flows, and small enough to be kept."""
+        if (track, frame) not in self._drafts:
+            picture = self.picture(track, frame)
+            while np.prod(size_of(picture.image)) > DRAFT_PIXELS:
+                picture = picture.halve()
+            self._drafts[track, frame] = picture
+        return self._drafts[track, frame]
 
     def picture(self, track: Track, frame: int) -> Picture:
         key = track, frame
@@ -120,7 +140,7 @@ class Cutouts:
             with self._lock:
                 self._bytes += 0 if key in self._pictures else picture.image.nbytes
                 self._pictures[key] = picture
-                while self._bytes > CACHE_BYTES and len(self._pictures) > 1:
+                while self._bytes > PICTURE_BYTES and len(self._pictures) > 1:
                     self._bytes -= self._pictures.popitem(last=False)[1].image.nbytes
         return picture
 
@@ -129,10 +149,21 @@ class Cutouts:
         image = as_float(self.frame(frame))
         for track in subjects:
             if track.zone is None and frame in track.sightings:
-                box, plate, support, _ = self._setting(track.sightings[frame])
+                box, layers = self._setting(track.sightings[frame])
+                plate, support, _ = layers(box)
                 original = as_float(self.frame(frame)[region(box)])
                 image[region(box)] += weighted(plate - original, support)
         return image
+
+    def _crop(self, frame: int, box: Box) -> np.ndarray:
+        """A part of a frame. A fifth of a picture's size, it spares a second decoding."""
+        crop = self._crops.get((frame, box))
+        if crop is None:
+            crop = self.frame(frame)[region(box)]
+            if self._crop_bytes + crop.nbytes < CROP_BYTES:
+                self._crop_bytes += crop.nbytes
+                self._crops[frame, box] = crop.copy()
+        return crop
 
     def _picture(self, image: np.ndarray, frame: int, box: Box) -> Picture:
         return Picture(image, translation(-box[0], -box[1]) @ self.from_world(frame))
@@ -142,17 +173,26 @@ class Cutouts:
         box = box_around(outline, self.size, margin=4)
         if box[0] == box[2] or box[1] == box[3]:
             box = 0, 0, 1, 1
-        image = cv2.cvtColor(as_float(self.frame(seen.frame)[region(box)]), cv2.COLOR_RGB2RGBA)
+        image = cv2.cvtColor(as_float(self._crop(seen.frame, box)), cv2.COLOR_RGB2RGBA)
         return self._picture(image, seen.frame, box)
 
     def _lifted(self, seen: Sighting) -> Picture:
-        box, plate, support, body = self._setting(seen)
-        image = as_float(self.frame(seen.frame)[region(box)])
-        edge = max(1, round(0.8 * self._enlarge[0, 0]))
-        return self._picture(lift(image, plate, body, support, edge), seen.frame, box)
+        box, layers = self._setting(seen)
+        crop, edge = self._crop(seen.frame, box), max(1, round(0.8 * self._enlarge[0, 0]))
+        height, width = crop.shape[:2]
+        image, step = (
+            np.empty((height, width, 4), np.float32),
+            max(32 * edge, STRIP_PIXELS // width),
+        )
+        for start in range(0, height, step):
+            top, bottom = max(start - edge - 1, 0), min(start + step + edge + 1, height)
+            plate, support, body = layers((box[0], box[1] + top, box[2], box[1] + bottom))
+            strip = lift(as_float(crop[top:bottom]), plate, body, support, edge)
+            image[start : start + step] = strip[start - top :][:step]
+        return self._picture(image, seen.frame, box)
 
-    def _setting(self, seen: Sighting) -> tuple[Box, np.ndarray, np.ndarray, np.ndarray]:
-        """The box around a mover, and in it the background, the area it changes, and its body."""
+    def _setting(self, seen: Sighting) -> tuple[Box, Callable[[Box], tuple[np.ndarray, ...]]]:
+        """The box around a mover, and for any part of it the plate, changed area and body."""
         scene, frame = self.scene, seen.frame
         near = self._surroundings(seen)
         body = np.zeros(scene.masks[frame].shape, np.uint8)
@@ -166,18 +206,23 @@ class Cutouts:
         x, y, width, height = cv2.boundingRect((support > 0.02).view(np.uint8))
         tight = corners((x - 1.5, y - 1.5, x + width + 0.5, y + height + 0.5)) + near[:2]
         box = box_around(transformed(tight, self._enlarge), self.size)
-        size = box[2] - box[0], box[3] - box[1]
-        to_small = (
-            translation(-near[0], -near[1]) @ np.linalg.inv(self._enlarge) @ translation(*box[:2])
-        )
-        plate = self._plate(frame, box)
+        solid, light = _solid(body, small, small_plate), None
         if self._full:
             clear = (1 - cv2.dilate(support, square(1))) * (1 - cv2.dilate(movers, square(2)))
             light = light_change(small, self._plate(frame, near, small=True), clear)
-            plate = plate + pulled(light, to_small, size, cv2.BORDER_REPLICATE)
-        solid = _solid(body, small, small_plate)
-        support, solid = (pulled(m, to_small, size, cv2.BORDER_REPLICATE) for m in (support, solid))
-        return box, plate, support, solid
+        to_small = translation(-near[0], -near[1]) @ np.linalg.inv(self._enlarge)
+
+        def layers(part: Box) -> tuple[np.ndarray, ...]:
+            def enlarged(image: np.ndarray) -> np.ndarray:
+                size = part[2] - part[0], part[3] - part[1]
+                return pulled(image, to_small @ translation(*part[:2]), size, cv2.BORDER_REPLICATE)
+
+            plate = self._plate(frame, part)
+            return plate if light is None else plate + enlarged(light), *map(
+                enlarged, (support, solid)
+            )
+
+        return box, layers
 
     def _surroundings(self, seen: Sighting) -> Box:
         """The thumbnail's box around a mover, longer on each side that a deep shadow crosses."""
@@ -224,20 +269,21 @@ class Cutouts:
         key = self.nearest(centre)
         with self._lock:
             if key not in self._plates:
-                while len(self._plates) * self.size[0] * self.size[1] * 12 > CACHE_BYTES:
+                while len(self._plates) * self.size[0] * self.size[1] * 6 > PLATE_BYTES:
                     del self._plates[next(iter(self._plates))]
-                plate = mean_plate(self._views(key))
+                plate = quantised(mean_plate(self._views(key)), np.dtype(np.uint16))
                 self._plates[key] = (
                     plate,
                     cv2.resize(plate, scene.window.size, interpolation=cv2.INTER_AREA),
                 )
             plate = self._plates[key][small]
         if scene.camera.fixed:
-            return plate[region(box)]
+            return as_float(plate[region(box)])
         matrix = (scene.camera.between if small else self._between)(frame, key) @ translation(
             *box[:2]
         )
-        return pulled(plate, matrix, (box[2] - box[0], box[3] - box[1]), cv2.BORDER_REPLICATE)
+        size = box[2] - box[0], box[3] - box[1]
+        return as_float(pulled(plate, matrix, size, cv2.BORDER_REPLICATE))
 
     def _between(self, first: int, second: int) -> np.ndarray:
         return self.from_world(second) @ np.linalg.inv(self.from_world(first))
