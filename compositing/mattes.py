@@ -7,12 +7,17 @@ from compositing.filters import blurred, difference, square, weighted
 
 # Grey levels from which a change beside the body counts as its shadow, and fully so.
 SHADOW = (2.5, 6.0)
+BRIGHTER = 5.0
 
 
 def shadow_support(image: np.ndarray, plate: np.ndarray, body: np.ndarray) -> np.ndarray:
     """The float32 0..1 area that a body changes: itself, its fringe and its shadows."""
     change = blurred(cv2.subtract(image, plate, dtype=cv2.CV_32F), 1.2)
+    brighter = _grey(change) > BRIGHTER
     change = difference(change, np.zeros_like(change))
+    # Light that is far from the body is neither limb nor shadow, but a flaw of the plate.
+    far = cv2.distanceTransform(1 - body, cv2.DIST_L2, 3) > 2 + 0.15 * cv2.countNonZero(body) ** 0.5
+    change[far & (cv2.dilate(brighter.view(np.uint8), square(1)) > 0)] = 0
     noise = float(np.sort(change[::3, ::3], axis=None)[change[::3, ::3].size // 3])
     near = cv2.dilate(body, square(2))
     low, high = (level + 2 * noise for level in SHADOW)

@@ -39,7 +39,8 @@ class Clip(ABC):
         self.step = _usual_step(times) if len(times) > 1 else float(1 / (25 * time_base))
         self.last_step = max(1, round(self.step))
         self._cache: dict[int, av.VideoFrame] = {}
-        self._room = max(4, CACHE_BYTES // sum(plane.buffer_size for plane in model.planes))
+        room = CACHE_BYTES // sum(plane.buffer_size for plane in model.planes)
+        self._room = room if room > _KEPT_ON_THE_WAY else 4  # too few to spare any decoding
         self._cursor: Iterator[av.VideoFrame] = iter(())
         self._next: int | None = None
 

@@ -14,6 +14,8 @@ from posture.scene.model import Scene
 
 # The PSNR at which a repair begins to show, and the decibels over which confidence changes.
 SHOWS, WIDTH = 22.0, 3.0
+# Decibels off for a gap with one good side, since rehearsals have two.
+ONE_SIDED = 5.0
 
 
 def method_name(plans: Sequence[Plan]) -> str:
@@ -35,6 +37,7 @@ def confidence(scene: Scene, gap: range, plans: Sequence[Plan]) -> float:
     psnr = 52 - 7.7 * np.log10(error) - 2 * np.log10(change)
     psnr += np.log(min(len(gap), LONGEST)) - 2.1 * np.log(len(plans) + 1)
     psnr -= 4 * np.log(max(len(gap) / LONGEST, 1))
+    psnr -= ONE_SIDED * (not {gap.start - 1, gap.stop} <= scene.masks.keys())
     return float(1 / (1 + np.exp((SHOWS - psnr) / WIDTH)))
 
 

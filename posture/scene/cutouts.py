@@ -20,6 +20,7 @@ from posture.scene.tracks import Sighting, Track
 Box = tuple[int, int, int, int]
 
 PICTURE_BYTES, CROP_BYTES, PLATE_BYTES = 120 << 20, 200 << 20, 100 << 20
+FRAME_BYTES = 12 << 20
 # Large subjects are lifted in strips, which keeps the temporary arrays small.
 STRIP_PIXELS = 100_000
 DRAFT_PIXELS = 120_000
@@ -114,7 +115,7 @@ class Cutouts:
         with self._lock:
             if frame not in self._frames:
                 self._frames[frame] = self.scene.window.source.frame(frame)
-                if len(self._frames) > 2:
+                if len(self._frames) > 1 + FRAME_BYTES // self._frames[frame].nbytes:
                     self._frames.popitem(last=False)
             return self._frames[frame]
 
