@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from compositing.filters import blurred, square, weighted
 from compositing.geometry import corners, pulled, size_of, transformed, translation
 from compositing.mattes import over
 from compositing.mending import LEAST_HOLE, mended
@@ -49,19 +50,22 @@ class Lifter:
         box = min(x0, footage.size[0] - 1), min(y0, footage.size[1] - 1), max(x1, 1), max(y1, 1)
         plate, from_box = plates.plate(frame, box), matrix @ translation(*box[:2])
         seen, picture = self._subject.get(frame), self._whole(plates, frame)
+        if not (seen or picture):
+            return None
+        image = moved(as_float(footage.crop(frame, box)), from_box, size)
         rough = moved_mask(plates, seen, matrix, size) if seen else np.zeros(size[::-1], np.float32)
         if picture:
             to_picture = picture.from_world @ np.linalg.inv(plates.from_world(frame))
             layer = pulled(picture.image, to_picture @ translation(*box[:2]), size_of(plate))
-            image = over(layer, plate)
+            whole = over(layer, plate)
             # The layer holds the shadow too, as half-transparent black.
-            body = mended(tidied((layer[..., 3] > BODY_OPACITY).view(np.uint8)), image, plate)
-            rough = np.maximum(rough, moved(body, from_box, size, is_mask=True))
-        elif seen:
-            image = as_float(footage.crop(frame, box))
-        else:
-            return None
-        return Lifted(moved(image, from_box, size), moved(plate, from_box, size), rough)
+            body = mended(tidied((layer[..., 3] > BODY_OPACITY).view(np.uint8)), whole)
+            body = moved(body, from_box, size, is_mask=True)
+            # What was filmed of the subject stays, but for the rim where it meets the donors.
+            filmed = np.maximum(blurred(cv2.erode(rough, square(2)), 1), rough * (1 - body))
+            image = image + weighted(moved(whole, from_box, size) - image, 1 - filmed)
+            rough = np.maximum(rough, body)
+        return Lifted(image, moved(plate, from_box, size), rough)
 
     def _whole(self, plates: Plates, frame: int) -> Picture | None:
         if frame not in self._doubtful:
@@ -111,7 +115,10 @@ def moved_mask(
     window = plates.scene.window
     image, plate = (i[seen.frame][seen.region] for i in (window.thumbnails, plates.scene.plates))
     to_patch = matrix @ window.to_full @ translation(seen.x, seen.y)
-    return moved(mended(seen.mask, image, plate, least_hole), to_patch, size, is_mask=True)
+    # Only a reduced picture closes gaps between limbs that are open at full size.
+    reduced = window.size != window.source.size
+    mask = mended(seen.mask, image, plate if reduced else None, least_hole)
+    return moved(mask, to_patch, size, is_mask=True)
 
 
 def moved(
