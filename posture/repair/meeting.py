@@ -7,25 +7,29 @@ import cv2
 import numpy as np
 from scipy.ndimage import distance_transform_edt
 
-from compositing.filters import blurred, spread, square, weighted
+from compositing.filters import blurred, spread, weighted
 from compositing.flow import length
 from compositing.geometry import size_of, warped
 from posture.repair.drawing import Drawing, morph, moved, sketch
 from posture.repair.flow import dense_flow
 from posture.repair.stage import Stage
+from posture.repair.subjects import LEAST_SHARE
 
 # A time's filmed layer on the stage, and the 0..1 map of where that is the truth; or None.
 Glimpsed = Callable[[int], tuple[np.ndarray, np.ndarray] | None]
 
-# The visible part bends the donor as far as this into the hidden part, in body heights.
+# In body heights: how far into the hidden part the visible part bends the donor, and by how much.
 BEND_REACH, MOST_BEND = 0.2, 0.05
 # How much of the lead that the visible part shows is given to the hidden part, and the most frames.
-LEAD_SAY, MOST_LEAD = 0.5, 3
-PRIOR = 0.3
-DAMP = 6.0
-TOL = 40.0
+LEAD_SAY, MOST_LEAD = 0.7, 3
+# A lead is doubted by this share of the misfit that it leaves unexplained.
+DOUBT = 0.2
+# The Sobel response from which an edge pins the flow.
 EDGE = 150
-NEAR = 0.15
+# For the seam's flow: squared slopes, and the error in grey levels, at which a pixel counts half.
+FLAT, OUTLIER = 6.0, 40.0
+# That flow is worked out at this size at most.
+SEAM_PIXELS = 120_000
 
 
 def meeting(
@@ -56,18 +60,9 @@ def meeting(
     def measured(time: int) -> tuple[float, float]:
         """By how many frames the glimpse is ahead of the drawing, and how surely."""
         if time not in times or first == last or not (glimpse := glimpsed(time)):
-            return 0.0, float(time in (first, last) and time not in times)
+            return 0.0, 0.0
         donor = sketched(time)
         misfit, body = _misfit(donor, *glimpse)
-        lost = ((glimpse[1] < 0.5) & (donor[..., 3] > 0.7)).view(np.uint8)
-        body *= np.exp(
-            -np.minimum(
-                cv2.distanceTransform(1 - lost, cv2.DIST_L2, 3)
-                * np.float32(stage.grid[0, 0] / NEAR),
-                20,
-            )
-            / 2
-        )
         others = [other for other in (time - 1, time + 1) if first <= other <= last]
         steps = [(dense_flow(donor, sketched(o)) + travel(time, o)) * (o - time) for o in others]
         motion = np.mean(steps, axis=0)
@@ -75,19 +70,17 @@ def meeting(
         speed, error = float((along**2).sum()), float((off**2).sum())
         lead = -float((along * off).sum()) / (speed + 1e-6)
         unexplained = error - lead**2 * speed
-        return lead, speed / (speed + PRIOR * unexplained + 1e-6)
+        return lead, speed / (speed + DOUBT * unexplained + 1e-6)
 
     def aligned(time: int) -> Drawing:
-        drawing = drawn(time)
-        if LEAD_SAY:
-            leads, trusts = np.array([measured(time + step) for step in (-1, 0, 1)]).T
-            lead = LEAD_SAY * (leads * trusts) @ (0.25, 0.5, 0.25)
-            moment = np.clip(time + np.clip(lead, -MOST_LEAD, MOST_LEAD), first, last)
-            whole, part = int(moment), moment % 1
-            drawing = drawn(round(moment))
-            if 0.08 < part < 0.92:
-                drawing = morph((drawn(whole), drawn(whole + 1)), (1 - part, part))
-            drawing = moved(drawing, np.zeros_like(drawing[0].flow) - travel(time, moment))
+        leads, trusts = np.array([measured(time + step) for step in (-1, 0, 1)]).T
+        lead = LEAD_SAY * (leads * trusts) @ (0.25, 0.5, 0.25)
+        moment = np.clip(time + np.clip(lead, -MOST_LEAD, MOST_LEAD), first, last)
+        whole, part = int(moment), moment % 1
+        drawing = drawn(round(moment))
+        if min(part, 1 - part) > LEAST_SHARE:
+            drawing = morph((drawn(whole), drawn(whole + 1)), (1 - part, part))
+        drawing = moved(drawing, np.zeros_like(drawing[0].flow) - travel(time, moment))
         glimpse = glimpsed(time)
         return _bent(drawing, *glimpse, 1 / stage.grid[0, 0]) if glimpse else drawing
 
@@ -142,25 +135,25 @@ def seam_flow(real: np.ndarray, guess: np.ndarray, shows: np.ndarray, reach: flo
         levels.append(
             (
                 *map(cv2.pyrDown, levels[-1][:2]),
-                cv2.erode(cv2.pyrDown(levels[-1][2]), square(0)) ** 4,
+                cv2.pyrDown(levels[-1][2]) ** 4,
             )
         )
     flow = np.zeros((1, 1, 2), np.float32)
     for depth, (real, guess, shows) in reversed(list(enumerate(levels))):
         flow = 2 * cv2.resize(flow, size_of(shows))
-        if shows.size > 120_000:
+        if shows.size > SEAM_PIXELS:
             continue
         real = guess + weighted(real - guess, np.minimum(4 * shows, 1))
         for _ in range(2):
-            moved_ = warped(guess, flow)
-            error = real - moved_
-            x, y = (cv2.Sobel(moved_, -1, axis, 1 - axis, scale=1 / 8) for axis in (1, 0))
-            say = shows / np.sqrt(1 + _summed(error * error) / np.float32(TOL**2))
+            shifted = warped(guess, flow)
+            error = real - shifted
+            x, y = (cv2.Sobel(shifted, -1, axis, 1 - axis, scale=1 / 8) for axis in (1, 0))
+            say = shows / np.sqrt(1 + _summed(error * error) / np.float32(OUTLIER**2))
             xx, xy, yy, xe, ye = (
                 blurred(_summed(a * b) * say, min(reach / 2**depth, 6.0))
                 for a, b in ((x, x), (x, y), (y, y), (x, error), (y, error))
             )
-            damping = np.float32(DAMP) + np.float32(0.05) * (xx + yy)
+            damping = np.float32(FLAT) + np.float32(0.05) * (xx + yy)
             xx, yy = xx + damping, yy + damping
             flow += weighted(
                 cv2.merge([yy * xe - xy * ye, xx * ye - xy * xe]), 1 / (xx * yy - xy * xy)

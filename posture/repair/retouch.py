@@ -16,7 +16,7 @@ from posture.repair.background import Background, Plate
 from posture.repair.completion import Completion, complete
 from posture.repair.meeting import seam_flow
 from posture.scene.cast import Cast
-from posture.scene.cutouts import Box, Cutouts, as_float, region
+from posture.scene.cutouts import SOLID, Box, Cutouts, as_float, region
 from posture.scene.holes import Holes, enlarged, masked_scenes, scene_without
 from posture.scene.model import Scene
 from posture.source import FrameSource, reduced
@@ -29,11 +29,11 @@ STRETCH_PIXELS, STRETCH_FRAMES = 200_000_000, (30, 160)
 KEPT_BYTES = 100 << 20
 # A mask that leaves less than this share of a frame makes it a missing frame.
 LEAST_LEFT = 0.2
-# What still differs at a mask's edge dies away over this share of the picture's height.
-SEAM = 0.008
+# Shares of the picture's height over which a mask's edge pulls the new pixels into line, and over
+# which what still differs there dies away.
+SEAM_FLOW, SEAM = 0.03, 0.012
 # Grey levels by which a pixel must differ from the completed subject to be someone else's.
 UNLIKE = 20
-FINE = 0.03
 
 
 @dataclass(frozen=True)
@@ -147,7 +147,12 @@ class Retouched(ABC):
             completion
             for track in scene.tracks
             for completion in complete(
-                cutouts, track, holes.hiding, stretch, method=self._method, donors=self.donors
+                cutouts,
+                track,
+                holes.hiding_of(track),
+                stretch,
+                method=self._method,
+                donors=self.donors,
             )
         ]
         background = Background(cutouts, holes, stretch, self._plate)
@@ -160,13 +165,12 @@ class Retouched(ABC):
             image = as_float(original)
             movers = enlarged(scene.window, cv2.dilate(scene.masks[frame], square(1)), box)
             new = _lit(background.mixed(plates, frame, box), image, alpha, movers)
-            count = _lay_over(new, box, alpha, behind, frame)
+            count = _lay_over(new, box, alpha, None if holes.exact else movers, behind, frame)
             self.outcomes[frame] = Outcome(
                 count, sum(plate.made_up * share for plate, share in plates)
             )
             if holes.exact:
-                if FINE:
-                    new = warped(new, seam_flow(image, new, 1 - alpha, FINE * self.size[1]))
+                new = warped(new, seam_flow(image, new, 1 - alpha, SEAM_FLOW * self.size[1]))
                 new += _seam(image - new, alpha, max(2.0, SEAM * self.size[1]))
             elif count and frame in holes.suspect:
                 suspect = enlarged(scene.window, holes.suspect[frame].astype(np.float32), box)
@@ -284,14 +288,25 @@ def _lit(
 
 
 def _lay_over(
-    image: np.ndarray, box: Box, alpha: np.ndarray, behind: list[Completion], frame: int
+    image: np.ndarray,
+    box: Box,
+    alpha: np.ndarray,
+    room: np.ndarray | None,
+    behind: list[Completion],
+    frame: int,
 ) -> int:
-    """Draw subjects onto a box of a frame, the nearest last, and count those in the hole."""
+    """Draw subjects onto a box of a frame, the nearest last, and count those in the hole.
+
+    Outside the mask `room` the frame shows that nobody is there, so only shadows are drawn.
+    """
     count = 0
     for completion in sorted(behind, key=lambda one: one.layer.nearness(frame)):
         if painted := completion.layer.painted(frame):
             own, layer = painted
             layer = pulled(layer, translation(box[0] - own[0], box[1] - own[1]), alpha.shape[::-1])
+            if room is not None:
+                body = cv2.dilate((layer[..., 3] > SOLID).view(np.uint8), square(2))
+                layer = weighted(layer, blurred((room >= body).astype(np.float32), 0.7))
             image[:] = over(layer, image)
             count += bool((layer[..., 3] * alpha > 0.5).any())
     return count

@@ -1,7 +1,7 @@
 """What is still visible of a half-hidden subject, as evidence of its posture and its place."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -15,6 +15,7 @@ from posture.repair.paths import Path, own_path
 from posture.repair.routes import Planner
 from posture.repair.subjects import Plan
 from posture.scene.model import Scene
+from posture.scene.occlusion import Glimpse
 from posture.scene.tracks import Sighting
 
 # What the outline counts for beside the colours, and an empty pixel beside one that shows a body.
@@ -29,14 +30,6 @@ STRAY_COST = 0.1
 PLACE_SAY = 6.0
 # A path is left alone if it is right to this share of the body's height: the feet would slide.
 CLOSE_ENOUGH = 0.03
-
-
-@dataclass(frozen=True)
-class Glimpse:
-    """What one frame shows of a subject, and where it would show, as uint8 up to 255."""
-
-    seen: Sighting | None
-    view: np.ndarray
 
 
 class Witness:
@@ -99,9 +92,10 @@ class Witness:
         return replace(plan, path=(centres + shifts, scales))
 
     def _surface(self, plan: Plan, time: int) -> np.ndarray:
-        """The misfit of a time's donors at each place."""
+        """The misfit of a time's donors at each place; without any, the better good frame's."""
         if not plan.strands:
-            return self._misfits[time - 1].min(axis=2)
+            ends = [plan.bank.own[frame] for frame in plan.ends if frame in plan.bank.own]
+            return self._misfits[time - 1][..., ends].min(axis=2)
         donors = donors_at(plan.strands, time)
         says = [np.mean(say) for say in donors.values()]
         return np.average(self._misfits[time - 1][..., list(donors)], axis=2, weights=says)

@@ -29,7 +29,7 @@ MASKED_SECONDS = 4.0
 RIM = 0.2
 SHADOW_REACH = 1.0  # in body lengths
 # Log odds that a colour is the removed subject's, from which a pixel is suspect, and is taken.
-SUSPICION = -0.7, 2.0
+SUSPICION = 0.3, 2.0
 # A shadow takes at least this share of the light: at its heart, and at its edge.
 SHADOW_DEPTHS = 0.08, 0.025
 
@@ -47,6 +47,11 @@ class Holes:
     hiding: dict[int, np.ndarray]
     exact: MaskOf | None = None
     suspect: dict[int, np.ndarray] = field(default_factory=dict)
+    in_front: set[tuple[int, int]] = field(default_factory=set)  # id and frame
+
+    def hiding_of(self, track: Track) -> dict[int, np.ndarray]:
+        """What may hide a subject: nothing while it stands in front of those who are removed."""
+        return {f: mask for f, mask in self.hiding.items() if (track.id, f) not in self.in_front}
 
     def alpha(self, frame: int) -> tuple[Box, np.ndarray]:
         """A full-size box with some room around a frame's hole, and how much is redrawn in it."""
@@ -172,8 +177,16 @@ def scene_without(
     hiding: dict[int, np.ndarray] = {}
     suspect: dict[int, np.ndarray] = {}
     palettes = {track: _palette(track, scene.window) for track in tracks if track.sightings}
+    boxes = {track.id: cast.boxes(track.id) for track in palettes}
+    in_front = {
+        (track.id, frame)
+        for track in staying
+        for frame, box in boxes[track.id].items()
+        if frame in scene.masks
+        and all(_is_nearer(box, boxes[id][frame]) for id in ids if frame in boxes.get(id, ()))
+    }
     for track in (track for track in palettes if track.id in ids):
-        for frame, box in cast.boxes(track.id).items():
+        for frame, box in boxes[track.id].items():
             if frame in scene.masks and not lost[frame]:
                 own, maybe = _footprint(
                     scene, track, frame, box * cast.size[0] / cast.source.size[0], palettes
@@ -190,7 +203,14 @@ def scene_without(
     masks = {
         f: mask | hiding.get(f, nothing) | np.uint8(lost[f]) for f, mask in scene.masks.items()
     }
-    return replace(scene, masks=masks), Holes(scene.window, holes, hiding, suspect=suspect)
+    return replace(scene, masks=masks), Holes(
+        scene.window, holes, hiding, suspect=suspect, in_front=in_front
+    )
+
+
+def _is_nearer(box: np.ndarray, other: np.ndarray) -> bool:
+    """Whether the feet in one box are plainly lower in the picture than those in another."""
+    return bool(box[3] > other[3] + 0.1 * (other[3] - other[1]))
 
 
 def _generous(mask: np.ndarray) -> np.ndarray:

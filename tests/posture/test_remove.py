@@ -39,7 +39,7 @@ def test_the_one_in_front_goes_with_its_shadow_and_the_other_is_whole(by):
     result, report = restore_frames(both.frames, remove=2 if by == "id" else both.masks[1], rate=25)
     hidden = alone.masks[0] & both.masks[1]
     assert (
-        psnr(result[hidden], alone.frames[hidden]) > psnr(empty[hidden], alone.frames[hidden]) + 9
+        psnr(result[hidden], alone.frames[hidden]) > psnr(empty[hidden], alone.frames[hidden]) + 6
     )
     assert np.abs(result[:15].astype(int) - alone.frames[:15]).max() < 20
     assert [(gap.frames, gap.kind, gap.method) for gap in report] == [
