@@ -6,7 +6,7 @@ crossings  one Weizmann walker is laid over another, and removed again
 halves     the lower half of what moves is hidden, against the loss of the whole frame; the cases
            are the `repeat` rows of a CSV with the columns group, clip, first and length
 speed      the removal of the longest track of pets.mp4, against a plain decode and encode
-memory     the peak while a caption is restored in pets.mp4, played 2 and 4 times over
+memory     the peak of a removal in pets.mp4, played once and three times over; needs ffmpeg
 """
 
 import argparse
@@ -24,7 +24,7 @@ import numpy as np
 from tracking import true_masks
 
 from posture import inpaint_frames, inpaint_video, media
-from posture.track import track_frames
+from posture.track import track_frames, track_video
 
 WALKERS = ["weizmann_lyova_walk", "weizmann_daria_run", "weizmann_denis_skip"]
 
@@ -119,7 +119,7 @@ def halves(options):
 def speed(options):
     path = options.footage / "pets.mp4"
     clip = media.open_clip(path)
-    cast = track_frames(read(path), rate=clip.rate)
+    cast = track_video(path)
     id = max(cast.subjects, key=lambda id: len(cast[id]))
     with tempfile.TemporaryDirectory() as folder:
         jobs = {
@@ -138,16 +138,15 @@ def speed(options):
 
 
 def memory(options):
-    clip = media.open_clip(options.footage / "pets.mp4")
-    order = [*range(len(clip)), *reversed(range(len(clip)))]
     with tempfile.TemporaryDirectory() as folder:
-        for laps in (1, 2):
+        for laps, ids in ((1, "16"), (3, "16,40,62")):
             video = Path(folder, f"{laps}.mp4")
-            media.write_video(video, map(clip.frame, order * laps), clip.rate)
-            command = [sys.executable, "-m", "posture.inpaint", video, "--remove", "2,13,30"]
+            loop = ["-stream_loop", str(laps - 1), "-i", options.footage / "pets.mp4"]
+            subprocess.run(["ffmpeg", "-v", "error", *loop, "-c", "copy", video], check=True)
+            command = [sys.executable, "-m", "posture.inpaint", video, "--remove", ids]
             child = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
             _, status, usage = os.wait4(child.pid, 0)
-            print(f"{len(order) * laps} frames: exit status {status}, {usage.ru_maxrss >> 10} MB")
+            print(f"{laps} laps: exit status {status}, {usage.ru_maxrss >> 10} MB", flush=True)
 
 
 def main():
@@ -156,7 +155,7 @@ def main():
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("footage", type=Path)
-    parser.add_argument("parts", nargs="*", default=["crossings", "speed"])
+    parser.add_argument("parts", nargs="*", default=["speed"])
     parser.add_argument("--cases", type=Path)
     parser.add_argument("--only", default="", help="part of a clip's name, for halves")
     options = parser.parse_args()

@@ -23,6 +23,8 @@ MOST_FRAMES = 10_000_000
 LARGEST_ID = 65_534  # 16-bit masks hold no more
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
+_DECIMAL_COMMA = re.compile(r"[;\t] *-?\d+,\d+ *[;\t]")
+_GROUPED = re.compile(r"(?<![\d.,])[1-9]\d{0,2}\.\d{3}(?![\d.])")
 # What headers call the columns; the last two stand in for the width and the height.
 _COLUMNS = (
     "frame(id|no|number|index|idx)?",
@@ -82,6 +84,10 @@ def write_mot(path: Path, rows: Iterable[tuple[int, int, np.ndarray, float]]) ->
 
 
 def _mot(text: str) -> Boxes:
+    if _DECIMAL_COMMA.search(text) and (grouped := _GROUPED.search(text)):
+        raise InputError(
+            f"it has decimal commas and also {grouped[0]}; leave out thousands' points"
+        )
     rows = list(_rows(text))
     # Ground truth flags each row with 0 or 1, where a tracker gives its confidence.
     flagged = {flag for _, _, flag in rows} == {0, 1}

@@ -22,6 +22,8 @@ from posture.scene.tracks import Sighting
 OUTLINE_SAY, EMPTY_SAY = 0.4, 0.4
 # What one glimpse counts for beside a good frame. Neighbouring ones tell much the same.
 FRAME_SAY = 0.15
+# Where the best postures fit better than this, in spreads, it counts up to so many times more.
+USUAL_MISFIT, MOST_SURE = 0.03, 8
 # How far from its expected place the subject is looked for, in body heights, across and down.
 SEARCH = np.array([0.2, 0.08])
 # The cost of lying at the end of that range, in units of the postures' spread.
@@ -67,9 +69,9 @@ class Witness:
 
     def self_costs(self) -> np.ndarray:
         """The (len(gap), N) negative log self-probabilities of the MRF."""
-        return (
-            FRAME_SAY * self.planner.spread * (self._best - self._best.min(axis=1, keepdims=True))
-        )
+        least = self._best.min(axis=1, keepdims=True)
+        say = FRAME_SAY * np.clip(USUAL_MISFIT / max(least.mean(), 1e-6), 1, MOST_SURE)
+        return say * self.planner.spread * (self._best - least)
 
     def misfit(self, plan: Plan) -> float:
         """How unlike the glimpses a plan's donors are, each at its best place."""

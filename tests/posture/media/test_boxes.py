@@ -56,6 +56,7 @@ def test_mot_text_in_any_form_gives_the_same_boxes(read, content, encoding):
         ("1,1,1,1,5,5\n2,1,1,one,5,5", "line 2 has 'one'"),
         ("1,-1,1,1,5,5\n1,-1,9,9,5,5", "second box"),
         ("1,1,0.1,0.1,0.5,0.5", "in pixels"),
+        ("1;1;1.200;10,5;5;5", "also 1.200"),
         ("1,1,10,10,0,5", "without width"),
         ("<annotations><image/></annotations>", "CVAT for video"),
         (CVAT[:-20], "broken XML"),
