@@ -91,6 +91,12 @@ class Reporter:
         return replace(edit, patches=[replace(p, draw=partial(draw, p)) for p in edit.patches])
 
     def write(self, plan: Plan, clip: media.Clip) -> None:
+        try:
+            self._write(plan, clip)
+        except KeyboardInterrupt:
+            raise KeyboardInterrupt("the repair is finished, but has no report") from None
+
+    def _write(self, plan: Plan, clip: media.Clip) -> None:
         self._keep_least_confident(plan)
         report, exhibits = plan.report(), []
         for gap, after in sorted(self._recordings.items(), key=lambda item: item[0].start):
