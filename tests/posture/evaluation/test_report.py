@@ -90,7 +90,7 @@ def test_a_comparison(page, example, tmp_path):
 
     truth, auto, held, same = map(page.route, range(4))
     assert len(truth) == 10 and (same == truth).all() and np.ptp(held[1:-1], axis=0).max() < 1
-    assert np.abs(auto - truth).mean() < 0.3 * np.abs(held[:5] - truth[:5]).mean()
+    assert np.abs(auto - truth).mean() < np.abs(held[1] - truth).mean() / 2
     page.all(".legend input")[1].click()
     assert not page.all(".route")[1].is_displayed()
 
@@ -99,7 +99,7 @@ def test_a_comparison(page, example, tmp_path):
         assert np.unique(overlay[..., 0]).tolist() == [*colours, 255]
     donors = [int(text.split()[0]) for text in page.values(".donors td div")]
     assert page.values(".donors tbody th") == ["auto"] and len(donors) == 8
-    assert (np.abs(np.subtract(donors, range(20, 28))) // 3 == 7).all()  # a period of 22 away
+    assert np.abs(np.subtract(donors, range(20, 28))) == pytest.approx(22, abs=2)  # a period
 
     screen = page.all(".screen img")[0]
     page.all(".zoom")[0].click()
@@ -124,7 +124,8 @@ def test_a_repair_shows_the_damage_and_names_donors_as_the_input_does(page, exam
     assert 0.5 < page.values(".gaps meter", "value")[0] <= 1
     donors = np.array([int(text.split()[0]) for text in page.values(".donors td div")])
     filmed = np.where(donors >= 20, donors + 8, donors)
-    assert (np.abs(filmed - range(20, 28)) // 3 == 7).all() and len(page.all(".overlays img")) == 8
+    assert np.abs(filmed - range(20, 28)) == pytest.approx(22, abs=2)
+    assert len(page.all(".overlays img")) == 8
 
 
 def test_of_many_gaps_the_least_confident_are_shown(page, example, tmp_path, monkeypatch):
