@@ -34,7 +34,7 @@ SECONDS = 6
 PLANS = {
     "walk, stop, turn": [(0.35, 0.6, 0.08), (0.2, 0, 0), (0.25, -0.7, 0.05), (0.2, 0.4, -0.1)],
     "all one way": [(1, 0.3, 0.12)],
-    "all down the picture": [(1, 0, 0.12)],
+    "all up the picture": [(0.6, 0, -0.16), (0.4, 0, 0)],
 }
 
 

@@ -21,7 +21,8 @@ Perspective = Callable[[int, complex], float]
 SWAY_SECONDS = 0.2
 # How much a crouch or a stretch may change a body's height.
 CROUCH = (0.9, 1.2)
-UPRIGHT = 1.6  # what is this much taller than its upper half is wide is taken to have legs
+# A walker is this much taller than its upper half is wide, and its lower half is no bulkier.
+UPRIGHT, BULKY = 1.6, 1.5
 BOTH_FEET = 0.27  # what touches the ground over more than this is two feet
 TOUCHING = 0.08  # of its box; with less of it in another's, a posture is whole
 
@@ -84,8 +85,7 @@ def measure_poses(
     )
     stature = usual[3] - usual[1]
     straddles = np.maximum(widths - np.percentile(widths[sound], 5), 0)
-    uppers = [cv2.boundingRect(m[: 1 + len(m) // 2])[2] / len(m) for m in (s.mask for s in own)]
-    legged = bool(UPRIGHT * np.median(uppers) < 1)
+    legged = bool(np.mean([_is_walker(seen.mask) for seen in own]) > 0.5)
     planted = (soles > BOTH_FEET) & legged
     return Poses(
         bank, grounds, scales, stature, legged, sound, steps, straddles, planted, middles, flaws
@@ -134,6 +134,11 @@ def _clutter(scene: Scene, seen: Sighting) -> float:
     """The edges of the background behind a sighting, bits of which would come along with it."""
     plate = scene.plates[seen.frame][seen.region]
     return float(cv2.morphologyEx(plate, cv2.MORPH_GRADIENT, square(1)).mean())
+
+
+def _is_walker(mask: np.ndarray) -> bool:
+    upper, lower = np.array_split(mask, 2)
+    return UPRIGHT * cv2.boundingRect(upper)[2] < len(mask) and lower.sum() < BULKY * upper.sum()
 
 
 def _legs(seen: Sighting, share: float) -> tuple[float, float]:

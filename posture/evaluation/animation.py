@@ -9,7 +9,7 @@ They see only pixels and paths, so any method's result can be scored::
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -28,9 +28,10 @@ from posture.scene.camera import Camera
 from posture.scene.cast import Cast, Subject
 from posture.scene.casting import Boxes
 from posture.scene.cutouts import as_float, box_around, region
-from posture.scene.following import follow
+from posture.scene.following import PROBATION, follow
 from posture.scene.linking import complete_at_borders, link
 from posture.scene.movers import evenly
+from posture.scene.tracks import Track, sighting
 from posture.scene.window import Window
 from posture.source import ArraySource, FrameSource, reduced
 
@@ -38,6 +39,7 @@ Clip = FrameSource | np.ndarray | Sequence[np.ndarray]
 
 TOLERANCE = 0.2  # of the path's height
 PLATE_SAMPLES = 21
+LEAST_FILL = 0.1  # of a first box, by its object
 THINNEST = 0.04  # of a height: what is thinner is a fluttering tape, not a limb
 # In body heights: the band above the lowest point in which feet stand, and a foot's size.
 FOOT_BAND, FOOT = 0.16, (0.16, 0.08)
@@ -102,7 +104,7 @@ def path_adherence(
     ids, wanted = np.array(list(loaded)), np.stack(list(loaded.values()), axis=1)
     if len(wanted) != len(source):
         raise InputError(f"the paths last {len(wanted)} frames and the result {len(source)}")
-    found = track_result(source, float(np.nanmedian(heights_of(wanted))), background)
+    found = track_result(source, float(np.nanmedian(heights_of(wanted))), background, wanted[0])
     tracked: dict[int, dict[int, np.ndarray]] = {id: {} for id in loaded}
     errors, ious = [], []
     for time, boxes in enumerate(wanted):
@@ -124,8 +126,13 @@ def path_adherence(
     return Adherence(within, float(np.median(errors)), float(np.mean(ious)), tracked)
 
 
-def track_result(source: FrameSource, height: float, background: np.ndarray | None) -> Boxes:
-    """The boxes of all that differs from the background, for figures of about this `height`."""
+def track_result(
+    source: FrameSource, height: float, background: np.ndarray | None, starts: np.ndarray
+) -> Boxes:
+    """The boxes of all that differs from the background, for figures of about this `height`.
+
+    The (N, 4) boxes `starts` tell objects apart in the first frame, and play no part after it.
+    """
     size, frames, camera = legible_size(source.size, height), list(range(len(source))), Camera({})
     window = Window(source, {frame: source.thumbnail(frame, size) for frame in frames})
     plate = reduced(background_of(source) if background is None else background, size)
@@ -137,14 +144,28 @@ def track_result(source: FrameSource, height: float, background: np.ndarray | No
             model = plate_model(lit, [lit])
         mask = foreground(image, model)
         masks[frame] = mask & cv2.dilate(cv2.erode(mask, limb), limb, iterations=3)
-    tracks = [
-        t for t in follow(frames, masks, window, camera) if len(t.sightings) > min(2, frames[-1])
-    ]
+    seeds = _seeds(masks[0], starts * np.tile(np.divide(size, source.size), 2))
+    tracks = follow(frames[1:], masks, window, camera, seeds)
+    tracks = [Track({f: s for f, s in t.sightings.items() if f >= 0}) for t in tracks]
+    tracks = [track for track in tracks if len(track.sightings) > min(2, frames[-1])]
     for track in tracks:
         complete_at_borders(track, size)
     subjects = [Subject(track.sightings.values()) for track in link(tracks, window, camera)]
     cast = Cast(source, size, [range(len(source))], dict(enumerate(subjects, start=1)))
     return {id: cast.boxes(id) for id in cast.subjects}
+
+
+def _seeds(mask: np.ndarray, boxes: np.ndarray) -> list[Track]:
+    """A track for each box that holds something in the first frame's mask, the nearest first."""
+    mask, seeds = mask.copy(), []
+    for box in sorted(boxes[np.isfinite(boxes[:, 0])], key=lambda box: -box[3]):
+        near = box_around(corners(box), size_of(mask), 1)
+        if mask[region(near)].sum() > LEAST_FILL * areas_of(box):
+            seen = sighting(0, near[0], near[1], mask[region(near)].copy())
+            # With no past, the tracker would take it for a piece of its neighbour.
+            seeds.append(Track({at: replace(seen, frame=at) for at in range(-PROBATION, 1)}))
+            mask[region(near)] = 0
+    return seeds
 
 
 def foot_sliding(

@@ -5,7 +5,7 @@ from scipy.stats import bootstrap
 
 from posture.errors import InputError
 from posture.evaluation import animation as measures
-from posture.example import walking_example
+from posture.example import Figure, walking_example
 
 RATE, HEIGHT = 25, 99
 PACE = 0.7 / 22 * RATE  # the generated walker's, in heights a second
@@ -85,3 +85,13 @@ def test_other_weights_are_refused(tmp_path):
         measures.inception_features(
             [np.zeros((9, 9, 3), np.uint8)], str(tmp_path / "other.safetensors")
         )
+
+
+def test_two_who_touch_throughout_are_told_apart():
+    figures = (
+        Figure(x=0.2, ground=0.75, height=0.45),
+        Figure(x=0.26, height=0.45, shirt=(9, 200, 9)),
+    )
+    pair, empty = (walking_example(30, figures=some) for some in (figures, ()))
+    paths = {id: boxes_of(masks) for id, masks in enumerate(pair.masks)}
+    assert measures.path_adherence(pair.frames, paths, background=empty.frames[0]).within > 0.9
