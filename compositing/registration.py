@@ -15,6 +15,8 @@ QUORUM = 0.2
 # Corner strength that compression noise on a blank wall stays under.
 FAINTEST_CORNER = 2e-5
 STILL_PIXELS = 0.3
+# With features near the picture's edge in under this share of all cells, the backdrop is blank.
+BLANK = 0.09
 
 
 def features(grey: np.ndarray) -> np.ndarray:
@@ -98,6 +100,10 @@ def register_far(first: np.ndarray, second: np.ndarray, guess: np.ndarray) -> np
 def is_still(reference: np.ndarray, others: Sequence[np.ndarray]) -> bool:
     """Whether the camera stands as in `reference` in all the other frames."""
     points = features(reference)
+    # Against a blank backdrop only the movers have features, and no camera motion would show.
+    outer = (np.abs(points / size_of(reference) - 0.5) > 0.38).any(axis=1)
+    if outer.sum() < BLANK * CELLS[0] * CELLS[1]:
+        return True
     shifts = np.array([_shift(reference, other, points) for other in others] or [0])
     return bool(shifts.max() < 2 * STILL_PIXELS and shifts.mean() < STILL_PIXELS / 2)
 

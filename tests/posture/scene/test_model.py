@@ -46,6 +46,14 @@ def test_the_camera_is_found_and_carried_through_the_gap():
     assert np.abs(found - found[24] - (example.camera - example.camera[24])).max() < 0.7
 
 
+@pytest.mark.parametrize("motion", ["walk", "exercise"])
+def test_a_figure_on_a_blank_backdrop_is_no_camera_motion(motion):
+    figure = Figure(x=0.5, motion=motion, height=0.75, ground=0.9)
+    example = walking_example(40, (110, 128), figures=[figure], pan=(3.05 * (motion == "walk"), 0))
+    example.frames[~example.masks[0]] = 0, 177, 64
+    assert scene_of(example).camera.fixed
+
+
 def test_a_cut_is_told_from_a_pan_and_a_change_of_light():
     first, panned = walking_example(2, SIZE, pan=(30, 0)).frames
     other = 255 - walking_example(1, SIZE, seed=3).frames[0]
