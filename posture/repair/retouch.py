@@ -169,8 +169,9 @@ class Retouched(ABC):
             self.outcomes[frame] = Outcome(
                 count, sum(plate.made_up * share for plate, share in plates)
             )
-            if holes.exact:
+            if holes.exact or count:
                 new = warped(new, seam_flow(image, new, 1 - alpha, SEAM_FLOW * self.size[1]))
+            if holes.exact:
                 new += _seam(image - new, alpha, max(2.0, SEAM * self.size[1]))
             elif count and frame in holes.suspect:
                 suspect = enlarged(scene.window, holes.suspect[frame].astype(np.float32), box)
