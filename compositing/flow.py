@@ -6,9 +6,10 @@ A flow f from a to b is (H, W, 2) float32, with a(p) ≈ b(p + f(p)).
 import cv2
 import numpy as np
 
-from compositing.filters import blurred
+from compositing.filters import blurred, weighted
 from compositing.geometry import warped
 
+STEEPEST = 0.75
 _MISMATCH = np.array([[1 / 3, 1 / 3, 1 / 3, 40.0]], np.float32)
 
 
@@ -35,5 +36,18 @@ def chained(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def inverted(flow: np.ndarray) -> np.ndarray:
-    """The flow from b to a, where that from a to b is smooth."""
+    """The flow from b to a, once that from a to b is smooth enough to have an inverse."""
+    flow = _untorn(flow)
     return -warped(flow, -warped(flow, -flow))
+
+
+def _untorn(flow: np.ndarray) -> np.ndarray:
+    """The flow, smoothed just where it is so steep that it would tear the picture."""
+    for sigma in (1.5, 3, 4, 8):
+        change = sum(length(cv2.Sobel(flow, -1, *axis, scale=1 / 8)) for axis in ((1, 0), (0, 1)))
+        steep = np.clip(change / np.float32(STEEPEST) - 1, 0, 1)
+        if not steep.any():
+            break
+        share = np.minimum(3 * blurred(steep, sigma), 1)
+        flow = flow + weighted(blurred(flow, sigma) - flow, share)
+    return flow

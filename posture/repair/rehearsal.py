@@ -13,7 +13,7 @@ from posture.repair.borrow import borrow, donors_at
 from posture.repair.drawing import Drawing, sketch
 from posture.repair.routes import Planner
 from posture.repair.stage import Stage
-from posture.repair.subjects import LEAST_SHARE, Plan, borrowing, glided, gliding, stage_for
+from posture.repair.subjects import Plan, borrowing, glided, gliding, stage_for
 from posture.scene.cutouts import Cutouts, as_float
 
 STAGE_PIXELS = 4000
@@ -25,7 +25,10 @@ ADVANTAGE = 2.5  # flow's error over borrowing's, in rehearsal
 MISFIT = -1.5  # the route's cost over the change from one frame to the next
 UNUSUAL = -1.2  # the route's cost over those in rehearsal, if it is higher
 LENGTH = 1.4
-BESIDE = -1.1  # next to a good frame
+# Flow's share next to a good frame when the odds are even. Further in, a mix would show ghosts.
+BESIDE = 0.45
+# With one good frame, flow has nowhere to go, and a still posture would slide.
+ONE_SIDED = 3.0
 
 
 @dataclass(frozen=True)
@@ -60,16 +63,14 @@ def rehearsed(cutouts: Cutouts, plan: Plan, planner: Planner | None, count: int)
         odds += ADVANTAGE * np.mean([_log_ratio(*pair) for pair in compared])
         usual = fmean(trial.cost for trial in trials if trial.borrowed is not None)
         odds += UNUSUAL * max(np.log(plan.cost / usual), 0)
+    odds += ONE_SIDED * (not set(plan.ends) <= plan.bank.own.keys())
+    if odds < 0:
+        return replace(gliding(plan.subject, plan.bank, plan.gap, rate), error=expected)
     times = np.arange(len(plan.gap) + 2)
     lapses = np.array([times, times[::-1]])[[f in plan.bank.own for f in plan.ends]].min(axis=0)
-    shares = 1 / (1 + np.exp(-odds - BESIDE / np.maximum(lapses, 1)))
-    if not set(plan.ends) <= plan.bank.own.keys() and shares.max() > LEAST_SHARE:
-        shares[:] = 1  # flow has nowhere to go, and a still posture would slide
-    if shares.max() < 2 * LEAST_SHARE:
-        own = gliding(plan.subject, plan.bank, plan.gap, rate)
-        return replace(own, error=expected)
+    shares = 1 - BESIDE / np.maximum(lapses, 1) ** 2 / (1 + odds / 4)
     if compared:
-        expected = fmean(g ** (1 - shares.max()) * b ** shares.max() for g, b in compared)
+        expected = fmean(borrowed for _, borrowed in compared)
     return replace(plan, borrowing=shares, error=expected)
 
 

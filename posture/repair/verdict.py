@@ -21,7 +21,7 @@ ONE_SIDED = 5.0
 def method_name(plans: Sequence[Plan]) -> str:
     """Which of postures and flow were used."""
     shares = [float(plan.borrowing.max()) for plan in plans] or [0]
-    used = {"postures": max(shares) >= LEAST_SHARE, "flow": min(shares) <= 1 - 2 * LEAST_SHARE}
+    used = {"postures": max(shares) >= LEAST_SHARE, "flow": min(shares) < 0.8}
     return "+".join(name for name, is_used in used.items() if is_used)
 
 

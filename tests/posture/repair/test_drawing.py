@@ -5,7 +5,7 @@ from scipy import ndimage
 
 from compositing.flow import chained, inverted
 from compositing.geometry import scaling, translation
-from posture.repair.drawing import Term, morph, paint, plain, sketch
+from posture.repair.drawing import Term, morph, moved, paint, plain, sketch
 from posture.repair.flow import dense_flow
 from posture.repair.glide import Side, glide
 from posture.scene.cutouts import Picture
@@ -51,6 +51,13 @@ def test_flow_finds_a_shift(shift):
 def test_a_flow_and_its_inverse_cancel():
     flow = cv2.resize(np.random.default_rng(2).normal(0, 2, (3, 4, 2)).astype(np.float32), SIZE)
     assert np.abs(chained(inverted(flow), flow))[6:-6, 6:-6].mean() < 0.02 * np.abs(flow).mean()
+
+
+def test_a_false_match_tears_no_hole():
+    flow = np.zeros((64, 96, 2), np.float32)
+    flow[28:36, 44:52, 0] = 22
+    assert sketch(moved(drawn(disc(48)), inverted(flow)))[26:38, 42:54, 3].min() > 0.99
+    assert np.abs(np.diff(inverted(flow), axis=1)).max() < 3
 
 
 def test_a_morph_lies_between_in_shape():
