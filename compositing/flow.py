@@ -24,9 +24,7 @@ def length(flow: np.ndarray) -> np.ndarray:
 
 def density(flow: np.ndarray) -> np.ndarray:
     """How many of b's pixels each of a's stands for: under 1 where b is stretched."""
-    (ux, vx), (uy, vy) = (
-        cv2.split(cv2.Sobel(flow, -1, *axis, scale=1 / 8)) for axis in ((1, 0), (0, 1))
-    )
+    (ux, vx), (uy, vy) = map(cv2.split, _slopes(flow))
     return (1 + ux) * (1 + vy) - uy * vx
 
 
@@ -44,10 +42,14 @@ def inverted(flow: np.ndarray) -> np.ndarray:
 def _untorn(flow: np.ndarray) -> np.ndarray:
     """The flow, smoothed just where it is so steep that it would tear the picture."""
     for sigma in (1.5, 3, 4, 8):
-        change = sum(length(cv2.Sobel(flow, -1, *axis, scale=1 / 8)) for axis in ((1, 0), (0, 1)))
+        change = np.add(*map(length, _slopes(flow)))
         steep = np.clip(change / np.float32(STEEPEST) - 1, 0, 1)
         if not steep.any():
             break
         share = np.minimum(3 * blurred(steep, sigma), 1)
         flow = flow + weighted(blurred(flow, sigma) - flow, share)
     return flow
+
+
+def _slopes(flow: np.ndarray) -> list[np.ndarray]:
+    return [cv2.Sobel(flow, -1, *axis, scale=1 / 8) for axis in ((1, 0), (0, 1))]

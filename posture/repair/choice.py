@@ -21,7 +21,7 @@ Evidence = Callable[[Scene, Planner], np.ndarray | None]
 BANK_SIZES = 60, 300
 FUSED_ROUTES = 3
 # Someone with less of the movers' area than this is too small a part to be worth a route.
-LEAST_EFFORT = 0.05
+LEAST_EFFORT = 0.03
 
 
 def subjects_at(scene: Scene, gap: range) -> dict[Track, float]:

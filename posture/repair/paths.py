@@ -9,7 +9,7 @@ from posture.scene.bank import Bank
 from posture.scene.series import bridge, smoothed
 
 # How far a path may leave the straight line, in body heights, and how much of that is followed.
-MOST_BEND, BEND_TRUST = 0.25, 0.7
+MOST_BEND, BEND_TRUST = 0.25, 0.65
 
 # In x and y. Momentum keeps a body's sideways course its own, while it bobs as the donors did.
 OWN_BOW, DONORS_BOW = np.array([0.85, 0.15]), np.array([0.4, 0.95])

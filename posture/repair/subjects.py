@@ -21,8 +21,6 @@ STRETCH_COST = 8.0
 SAY_POWER, LEAST_SAY = 3.0, 0.2
 # A way of drawing with less of a share than this is left out.
 LEAST_SHARE = 0.1
-# Someone who is lost by the far end fades out over the last 1 / FADE of the gap.
-FADE = 1.5
 
 
 @dataclass(frozen=True)
@@ -95,7 +93,7 @@ def draw_subject(
     draw = _mixed(stage, plan, times or range(1, stage.last))
     if (lost := _lost_at(stage)) is None:
         return draw
-    return lambda time: faded(draw(time), min(1, FADE * abs(time - lost) / stage.last))
+    return lambda time: faded(draw(time), abs(time - lost) / stage.last)
 
 
 def _lost_at(stage: Stage) -> int | None:
