@@ -96,7 +96,7 @@ def quality(every: list[Case], models: Sequence[str]) -> None:
             print(f"{group:10}{Path(model).stem:18}", *means, flush=True)
 
 
-def detector(every: list[Case], models: Sequence[str], step: int = 2) -> None:
+def detector(every: list[Case], models: Sequence[str], step: int = 4) -> None:
     from detector import Detr
 
     detect, people = Detr(), [case for case in every if case.group != "cars"]

@@ -44,10 +44,11 @@ def takes(cast: Cast) -> Iterator[tuple[str, Take]]:
     starts = range(first_held_out(len(source)), len(source) - FRAMES, 4)
     opening = max(starts, key=lambda frame: len(whole(frame).keys() & cast.at(frame + FRAMES - 1)))
     filmed, unusual = {}, {}
+    length = min(FRAMES, max(cast[id].span.stop for id in whole(opening)) - opening)
     for id, box in whole(opening).items():
         track = cast.boxes(id)
-        if opening + FRAMES - 1 in track:
-            filmed[id] = np.array([track[opening + time] for time in range(FRAMES)])
+        if opening + length - 1 in track:
+            filmed[id] = np.array([track[opening + time] for time in range(length)])
         way = np.array([-0.8, -0.6]) * SPEED * (box[3] - box[1]) * FRAMES / source.rate
         unusual[id] = np.linspace(box, box + np.tile(np.maximum(way, -box[:2]), 2), FRAMES)
     for name, paths in ("as filmed", filmed), ("one unusual way", unusual):
@@ -63,7 +64,8 @@ def measure(cast: Cast, model: str, with_fid: bool, sheet: str | None) -> None:
     }
     if with_fid:
         methods["postures"] = method_named("postures", None)
-        held_out = list(range(first_held_out(len(source)), len(source)))
+        # Against frames of the empty scene, the method that shows least would win.
+        held_out = [f for f in range(first_held_out(len(source)), len(source)) if cast.at(f)]
         real = inception_features(map(source.frame, evenly(held_out, REAL_FRAMES)))
     background = background_of(source)
     for method, direct in methods.items():
