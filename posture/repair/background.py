@@ -8,6 +8,7 @@ import numpy as np
 
 from compositing.filters import blurred, difference, spread, square, weighted
 from compositing.geometry import corners, grid, pulled, transformed, translation
+from posture.repair.seams import seam_misfit
 from posture.repair.texture import textured
 from posture.scene.bodies import quick_flow
 from posture.scene.cutouts import Box, Cutouts, as_float, box_around, region
@@ -22,12 +23,16 @@ NEARNESS = 2, 4
 
 @dataclass(frozen=True)
 class Plate:
-    """The float32 background in a box of a frame. `made_up` is the share that no frame showed."""
+    """The float32 background in a box of a frame. `made_up` is the share that no frame showed.
+
+    In `legacy`, that part and its edge are as they were first made, so that no error adds up.
+    """
 
     frame: int
     box: Box
     image: np.ndarray
     made_up: float
+    legacy: np.ndarray
 
 
 class Background:
@@ -108,18 +113,23 @@ class Background:
             cv2.BORDER_REPLICATE,
         )
         made_up = cv2.countNonZero(hole & (1 - known)) / max(cv2.countNonZero(hole), 1)
+        inherited = None
         if not known.all() and (earlier := self.latest):
             ones = np.ones(earlier.image.shape[:2], np.uint8)
-            kept = self._moved(ones, earlier.frame, earlier.box, key, box, exact=True) & (1 - known)
-            cv2.copyTo(
-                self._moved(earlier.image, earlier.frame, earlier.box, key, box), kept, image
-            )
+            had = self._moved(ones, earlier.frame, earlier.box, key, box, exact=True)
+            kept = had & (1 - known)
+            old = self._moved(earlier.legacy, earlier.frame, earlier.box, key, box)
+            # Its surroundings may have changed since: someone has come to stand there.
+            misfit = weighted(image - old, (known & had).astype(np.float32))
+            cv2.copyTo(old + seam_misfit(misfit, known == 0, cutouts.size[1]), kept, image)
             known |= kept
+            inherited = old, had & cv2.dilate(kept, square(3))
         if (cv2.dilate(hole, square(2)) > known).any():
             image = textured(image, known)
         elif not known.all():
             image = spread(image, known.astype(np.float32))
-        return Plate(key, box, image, made_up)
+        legacy = cv2.copyTo(*inherited, image.copy()) if inherited else image
+        return Plate(key, box, image, made_up, legacy)
 
     def _box(self, key: int, points: np.ndarray, served: range) -> Box:
         """The box around `points` in a key frame, and beyond its edge where others' holes lie."""

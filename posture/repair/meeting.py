@@ -9,7 +9,6 @@ from scipy.ndimage import distance_transform_edt
 
 from compositing.filters import blurred, spread, weighted
 from compositing.flow import length
-from compositing.geometry import size_of, warped
 from posture.repair.drawing import Drawing, morph, moved, sketch
 from posture.repair.flow import dense_flow
 from posture.repair.stage import Stage
@@ -26,10 +25,6 @@ LEAD_SAY, MOST_LEAD = 0.7, 3
 DOUBT = 0.2
 # The Sobel response from which an edge pins the flow.
 EDGE = 150
-# For the seam's flow: squared slopes, and the error in grey levels, at which a pixel counts half.
-FLAT, OUTLIER = 6.0, 40.0
-# That flow is worked out at this size at most.
-SEAM_PIXELS = 120_000
 
 
 def meeting(
@@ -123,43 +118,3 @@ def _bent(drawing: Drawing, filmed: np.ndarray, shows: np.ndarray, height: float
     # A large flow says that the donor is wrong there, and not where the hidden part is.
     flow = weighted(flow, 1 / (1 + (length(flow) / np.float32(MOST_BEND * height)) ** 4))
     return moved(drawing, weighted(blurred(spread(flow, body), 1.5), fading))
-
-
-def seam_flow(real: np.ndarray, guess: np.ndarray, shows: np.ndarray, reach: float) -> np.ndarray:
-    """The small flow that takes `guess` to `real` where that `shows`, and dies away over `reach`.
-
-    Lucas and Kanade's method, with hidden pixels given no say. Where no edge tells, it is zero.
-    """
-    levels = [(real, guess, shows)]
-    for _ in range(max(1, round(np.log2(reach / 4)))):
-        levels.append(
-            (
-                *map(cv2.pyrDown, levels[-1][:2]),
-                cv2.pyrDown(levels[-1][2]) ** 4,
-            )
-        )
-    flow = np.zeros((1, 1, 2), np.float32)
-    for depth, (real, guess, shows) in reversed(list(enumerate(levels))):
-        flow = 2 * cv2.resize(flow, size_of(shows))
-        if shows.size > SEAM_PIXELS:
-            continue
-        real = guess + weighted(real - guess, np.minimum(4 * shows, 1))
-        for _ in range(2):
-            shifted = warped(guess, flow)
-            error = real - shifted
-            x, y = (cv2.Sobel(shifted, -1, axis, 1 - axis, scale=1 / 8) for axis in (1, 0))
-            say = shows / np.sqrt(1 + _summed(error * error) / np.float32(OUTLIER**2))
-            xx, xy, yy, xe, ye = (
-                blurred(_summed(a * b) * say, min(reach / 2**depth, 6.0))
-                for a, b in ((x, x), (x, y), (y, y), (x, error), (y, error))
-            )
-            damping = np.float32(FLAT) + np.float32(0.05) * (xx + yy)
-            xx, yy = xx + damping, yy + damping
-            flow += weighted(
-                cv2.merge([yy * xe - xy * ye, xx * ye - xy * xe]), 1 / (xx * yy - xy * xy)
-            ).clip(-1.5, 1.5)
-    return flow
-
-
-def _summed(image: np.ndarray) -> np.ndarray:
-    return cv2.transform(image, np.full((1, 3), 1 / 3))

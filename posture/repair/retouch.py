@@ -8,13 +8,13 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from compositing.filters import blurred, largest_channel, spread, square, weighted
+from compositing.filters import blurred, largest_channel, square, weighted
 from compositing.geometry import pulled, translation, warped
 from compositing.mattes import over
 from posture.jit import thread_map, usable_cores
 from posture.repair.background import Background, Plate
 from posture.repair.completion import Completion, complete
-from posture.repair.meeting import seam_flow
+from posture.repair.seams import seam_flow, seam_misfit
 from posture.scene.cast import Cast
 from posture.scene.cutouts import SOLID, Box, Cutouts, as_float, region
 from posture.scene.holes import Holes, enlarged, masked_scenes, scene_without
@@ -29,9 +29,6 @@ STRETCH_PIXELS, STRETCH_FRAMES = 200_000_000, (30, 160)
 KEPT_BYTES = 100 << 20
 # A mask that leaves less than this share of a frame makes it a missing frame.
 LEAST_LEFT = 0.2
-# Shares of the picture's height over which a mask's edge pulls the new pixels into line, and over
-# which what still differs there dies away.
-SEAM_FLOW, SEAM = 0.03, 0.012
 # Grey levels by which a pixel must differ from the completed subject to be someone else's.
 UNLIKE = 20
 
@@ -170,9 +167,9 @@ class Retouched(ABC):
                 count, sum(plate.made_up * share for plate, share in plates)
             )
             if holes.exact or count:
-                new = warped(new, seam_flow(image, new, 1 - alpha, SEAM_FLOW * self.size[1]))
+                new = warped(new, seam_flow(image, new, 1 - alpha, self.size[1]))
             if holes.exact:
-                new += _seam(image - new, alpha, max(2.0, SEAM * self.size[1]))
+                new += seam_misfit(image - new, alpha > 0, self.size[1])
             elif count and frame in holes.suspect:
                 suspect = enlarged(scene.window, holes.suspect[frame].astype(np.float32), box)
                 zoom = round(self.size[0] / scene.window.size[0])
@@ -311,14 +308,6 @@ def _lay_over(
             image[:] = over(layer, image)
             count += bool((layer[..., 3] * alpha > 0.5).any())
     return count
-
-
-def _seam(misfit: np.ndarray, alpha: np.ndarray, reach: float) -> np.ndarray:
-    """The misfit just outside a hole, continued a little way into it."""
-    depth = cv2.distanceTransform((alpha > 0).view(np.uint8), cv2.DIST_L2, 3)
-    return weighted(
-        spread(misfit, 1 - alpha), np.exp(-(np.minimum(depth / np.float32(reach), 20) ** 2))
-    )
 
 
 def _change(original: np.ndarray, image: np.ndarray, box: Box, mask: np.ndarray) -> Change:

@@ -4,7 +4,7 @@ from compositing.geometry import pulled
 from posture.example import Figure, walking_example
 from posture.repair import completion
 from posture.repair.completion import whole_pictures
-from posture.repair.meeting import seam_flow
+from posture.repair.seams import seam_flow, seam_misfit
 from posture.repair.texture import textured
 from posture.scene.cutouts import Cutouts
 from posture.track import track_frames
@@ -49,5 +49,13 @@ def test_a_shift_that_shows_is_carried_into_the_hidden_part():
 
     shows = np.ones((64, 64), np.float32)
     shows[32:] = 0
-    flow = seam_flow(bar(30) * shows[..., None], bar(32), shows, 8)
+    flow = seam_flow(bar(30) * shows[..., None], bar(32), shows, 270)
     assert np.allclose(flow[34, 30], (2, 0), atol=0.4)
+
+
+def test_what_crosses_a_narrow_hole_is_joined_and_what_only_touches_it_is_not():
+    misfit, hole = np.zeros((60, 80, 3), np.float32), np.zeros((60, 80), bool)
+    hole[20:40, 5:75] = True
+    misfit[:, 20:30] = misfit[:30, 50:60] = -80
+    continued = seam_misfit(misfit * ~hole[..., None], hole, 240)
+    assert np.allclose(continued[30, [25, 40, 55], 0], (-80, 0, 0), atol=1)
