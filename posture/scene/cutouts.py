@@ -1,5 +1,6 @@
 """Full-size backgrounds, and subjects cut out of their frames."""
 
+import math
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
@@ -68,9 +69,10 @@ def region(box: Box) -> tuple[slice, slice]:
 
 def box_around(points: np.ndarray, size: tuple[int, int], margin: float = 0) -> Box:
     """The whole pixels that cover `points`, within a picture of `size`. May be empty."""
-    x0, y0 = np.clip(np.floor(points.min(axis=0) - margin), 0, size).astype(int).tolist()
-    x1, y1 = np.clip(np.ceil(points.max(axis=0) + margin), 0, size).astype(int).tolist()
-    return x0, y0, x1, y1
+    (xs, ys), (width, height) = points.T.tolist(), size
+    x0, x1 = (min(max(x, 0), width) for x in (min(xs) - margin, max(xs) + margin))
+    y0, y1 = (min(max(y, 0), height) for y in (min(ys) - margin, max(ys) + margin))
+    return math.floor(x0), math.floor(y0), math.ceil(x1), math.ceil(y1)
 
 
 def as_float(image: np.ndarray) -> np.ndarray:

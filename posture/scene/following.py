@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from posture.jit import kernel
 from posture.scene.camera import Camera
 from posture.scene.sharing import Claim, share
 from posture.scene.tracks import Sighting, Track, sighting
@@ -128,15 +129,32 @@ def _claim(one: _Follower, centre: np.ndarray, window: Window) -> Claim:
     return Claim(one.look, window.thumbnails[one.look.frame], centre, radius)
 
 
+@kernel
+def _measure(labels: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each blob's sums of x, y and 1, and its box. OpenCV's own spends its time on label 0."""
+    sums, boxes = np.zeros((count, 3), np.int64), np.zeros((count, 4), np.int64)
+    for y in range(labels.shape[0]):
+        for x in range(labels.shape[1]):
+            if label := labels[y, x]:
+                if sums[label, 2] == 0:
+                    boxes[label, 0], boxes[label, 1] = x, y
+                boxes[label, 0] = min(boxes[label, 0], x)
+                boxes[label, 2], boxes[label, 3] = max(boxes[label, 2], x + 1), y + 1
+                sums[label, 0] += x
+                sums[label, 1] += y
+                sums[label, 2] += 1
+    return sums, boxes
+
+
 class _Blobs:
     """The connected parts of one frame's mask."""
 
     def __init__(self, frame: int, mask: np.ndarray) -> None:
-        _, self.labels, stats, self.centres = cv2.connectedComponentsWithStats(mask)
-        self.frame = frame
-        self.areas = stats[:, 4].tolist()
-        self.boxes = np.hstack([stats[:, :2], stats[:, :2] + stats[:, 2:4]]).tolist()
-        large = np.flatnonzero(stats[1:, 4] >= SMALLEST_AREA) + 1
+        count, self.labels = cv2.connectedComponents(mask)
+        sums, boxes = _measure(self.labels, count)
+        self.frame, self.areas, self.boxes = frame, sums[:, 2].tolist(), boxes.tolist()
+        self.centres = sums[:, :2] / np.maximum(sums[:, 2:], 1)
+        large = np.flatnonzero(sums[:, 2] >= SMALLEST_AREA)
         self.by_size = sorted(large.tolist(), key=lambda label: -self.areas[label])
 
     def under(self, look: Sighting, centre: np.ndarray) -> dict[int, int]:

@@ -4,8 +4,6 @@ import cv2
 import numpy as np
 
 from compositing.filters import difference, square
-from compositing.geometry import corners
-from posture.scene.cutouts import box_around, region
 from posture.scene.model import Scene
 from posture.scene.series import smoothed
 
@@ -30,11 +28,12 @@ def find_occluders(scene: Scene) -> np.ndarray | None:
             span = np.array([f for f in range(frames[0], frames[-1]) if f in scene.masks])
             sizes = np.array([track.sightings[frame].mask.shape[::-1] for frame in frames], float)
             centres = smoothed(frames, track.path(scene.camera), 0.25 * rate, span)
-            for centre, size in zip(centres, smoothed(frames, sizes, rate, span), strict=True):
-                core = corners((*centre - CORE * size + 1, *centre + CORE * size))
-                pixels = region(box_around(core, scene.window.size))
-                expected[pixels] += 1
-                feet[pixels] = np.maximum(feet[pixels], centre[1] + size[1] / 2)
+            sizes = smoothed(frames, sizes, rate, span)
+            cores = np.hstack([centres - CORE * sizes + 1, centres + CORE * sizes + 1]).clip(0)
+            soles = centres[:, 1] + sizes[:, 1] / 2
+            for (x0, y0, x1, y1), sole in zip(cores.astype(int).tolist(), soles.tolist()):
+                expected[y0:y1, x0:x1] += 1
+                feet[y0:y1, x0:x1] = np.maximum(feet[y0:y1, x0:x1], sole)
     visits = np.zeros(expected.shape, np.uint16)
     for mask in scene.masks.values():
         visits += mask
