@@ -135,7 +135,8 @@ def _measure(labels: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     sums, boxes = np.zeros((count, 3), np.int64), np.zeros((count, 4), np.int64)
     for y in range(labels.shape[0]):
         for x in range(labels.shape[1]):
-            if label := labels[y, x]:
+            label = labels[y, x]
+            if label > 0:
                 if sums[label, 2] == 0:
                     boxes[label, 0], boxes[label, 1] = x, y
                 boxes[label, 0] = min(boxes[label, 0], x)
