@@ -110,11 +110,12 @@ def _repair_shot(
     def draw(frame: int) -> np.ndarray:
         return composite(background(frame), layers, frame)
 
+    remarks = notes(scene, gap, plans, donors is not None and method == "auto")
     return Repair(
         _in_batches(draw, gap, cutouts.size),
         method if method in CHOOSERS else method_name(plans),
         None if method in BASELINES else confidence(scene, gap, plans),
-        notes(scene, gap, plans) + (main[1].notes if main and isinstance(main[1], Pasted) else ()),
+        remarks + (main[1].notes if main and isinstance(main[1], Pasted) else ()),
         donors_of(scene, *main) if main else [()] * len(gap),
     )
 

@@ -59,7 +59,10 @@ def _size(plan: Plan) -> float:
     return fmean(sightings[end].mask.size for end in plan.ends if end in sightings)
 
 
-def notes(scene: Scene, gap: range, plans: Sequence[Plan]) -> tuple[str, ...]:
-    if gap.start - 1 in scene.masks and gap.stop in scene.masks:
-        return ()
-    return ("there is a good frame on one side only, so the motion is continued from there",)
+def notes(scene: Scene, gap: range, plans: Sequence[Plan], named_donors: bool) -> tuple[str, ...]:
+    said = []
+    if not {gap.start - 1, gap.stop} <= scene.masks.keys():
+        said.append("there is a good frame on one side only, so the motion is continued from there")
+    if named_donors and not any(plan.borrowing.any() for plan in plans):
+        said.append("the donors hold no postures that fit better than flow, so none were borrowed")
+    return tuple(said)

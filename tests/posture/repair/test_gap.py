@@ -117,6 +117,14 @@ def test_only_the_named_donors_lend_and_unusable_frames_never(walk):
     assert gain(walk, frames) > 7
 
 
+def test_donors_far_from_the_gap_are_used_or_said_to_be_useless():
+    walk = walking_clip(60, SIZE)
+    empty = walking_clip(60, SIZE, figures=[])
+    clip = np.concatenate([walk[:48], *[empty] * 4, walk])
+    assert repaired(clip, donors=range(288, 348))[1].donors[5][0].frame >= 288
+    assert "none were borrowed" in repaired(clip, donors=range(200, 260))[1].notes[0]
+
+
 def test_a_walker_passes_behind_a_post_that_hid_another():
     figures = [Figure(x=0.3, shirt=(40, 190, 220)), Figure(x=-0.15)]
     example = walking_example(130, SIZE, figures=figures)
