@@ -144,9 +144,11 @@ def memory(options):
             loop = ["-stream_loop", str(laps - 1), "-i", options.footage / "pets.mp4"]
             subprocess.run(["ffmpeg", "-v", "error", *loop, "-c", "copy", video], check=True)
             command = [sys.executable, "-m", "posture.inpaint", video, "--remove", ids]
-            child = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+            child = subprocess.Popen(command, stdout=subprocess.DEVNULL)
             _, status, usage = os.wait4(child.pid, 0)
-            print(f"{laps} laps: exit status {status}, {usage.ru_maxrss >> 10} MB", flush=True)
+            if status:
+                raise SystemExit("the removal failed")
+            print(f"{laps} laps: {usage.ru_maxrss >> 10} MB", flush=True)
 
 
 def main():

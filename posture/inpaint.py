@@ -275,12 +275,10 @@ def _command(argv: Sequence[str] | None) -> None:
         print(f"Wrote {options.report}")
 
 
-class _Console(Observer):
+class _Console(cli.Console):
     def __init__(self, warm_up: cli.WarmUp | None) -> None:
-        self._warm_up, self.bar = warm_up, cli.ProgressBar()
-
-    def note(self, text: str) -> None:
-        self.bar.print(f"{text[0].upper()}{text[1:]}.")
+        super().__init__()
+        self._warm_up = warm_up
 
     def starting(self, gap: Gap) -> None:
         if self._warm_up is not None:
@@ -293,9 +291,6 @@ class _Console(Observer):
             self.bar.print(f"  {note}")
         if gap.confidence is not None and gap.confidence < VISIBLE_BELOW:
             self.bar.print("  This repair will show; look at it before you use it.")
-
-    def progress(self, stage: str, done: int, total: int) -> None:
-        self.bar.show(stage, done, total)
 
 
 def _labelled(gap: Gap) -> str:

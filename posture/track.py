@@ -168,23 +168,12 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-class _Console(Observer):
-    def __init__(self) -> None:
-        self.bar = cli.ProgressBar()
-
-    def note(self, text: str) -> None:
-        self.bar.print(f"{text[0].upper()}{text[1:]}.")
-
-    def progress(self, stage: str, done: int, total: int) -> None:
-        self.bar.show(stage, done, total)
-
-
 def _command(argv: Sequence[str] | None) -> None:
     options = vars(_parser().parse_args(argv))
     cli.check_packages()
     from posture import media
 
-    video, console = media.existing(options.pop("video")), _Console()
+    video, console = media.existing(options.pop("video")), cli.Console()
     named = video if video.name not in ("", "..") else video.resolve()
     output = options.pop("output") or named.with_name(f"{named.stem}.tracks")
     with console.bar:

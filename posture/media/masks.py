@@ -13,7 +13,7 @@ from PIL import Image, ImageOps
 
 from posture.errors import InputError
 from posture.media import VideoFile, existing
-from posture.media.folder import CODECS, _sequence
+from posture.media.folder import CODECS, numbered_files
 
 VOID = 255
 _SAMPLES = 7
@@ -46,7 +46,7 @@ class Masks(Sequence[np.ndarray]):
         self._files = [self.path]
         self._last: tuple[int, np.ndarray] | None = None
         if self.path.is_dir():
-            self._files = _sequence(self.path)[0]
+            self._files = numbered_files(self.path)[0]
             self._check_count(len(self._files))
         elif self.path.suffix.lower() not in CODECS:
             self._video = VideoFile(self.path)

@@ -39,11 +39,11 @@ def _merged(original: av.VideoFrame, image: np.ndarray, mask: np.ndarray) -> av.
 
     A chroma sample that also colours a pixel outside the mask stays as it is.
     """
-    copier = colour._copier(original)
+    copier = colour.picture_copier(original)
     copier.vpush(original)
     picture = copier.vpull()
-    cells = colour._pooled(cv2.merge([mask * 255] * 3), original)[..., 0] == 255
-    values = colour._to_planes(image, original)
+    cells = colour.pooled_to_chroma(cv2.merge([mask * 255] * 3), original)[..., 0] == 255
+    values = colour.to_planes(image, original)
     for plane, new, where in zip(colour.planes(picture), values, (mask.view(bool), cells, cells)):
         np.copyto(plane, new, where=where)
     return picture

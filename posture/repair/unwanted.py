@@ -44,7 +44,7 @@ def retouching(
 
     if ids is not None:
         return Removed(cast_of(source, observer=observer, **casting), ids, method)
-    checked = _masks(source, remove if masks is None else masks)
+    checked = checked_masks(source, remove if masks is None else masks)
     return Masked(source, checked, method, subjects=masks is None)
 
 
@@ -68,7 +68,7 @@ def _ids(remove: Any) -> list[int] | None:
     return list(map(operator.index, items))
 
 
-def _masks(source: FrameSource, masks: Any) -> Sequence[np.ndarray] | np.ndarray:
+def checked_masks(source: FrameSource, masks: Any) -> Sequence[np.ndarray] | np.ndarray:
     if isinstance(masks, str | os.PathLike):
         from posture.media.masks import Masks
 
