@@ -14,7 +14,6 @@ from posture import cli
 from posture.animation.methods import METHODS, Model, method_named
 from posture.errors import InputError
 from posture.report import Observer
-from posture.track import _Console
 
 if TYPE_CHECKING:
     import numpy as np
@@ -191,7 +190,7 @@ def _command(argv: Sequence[str] | None) -> None:
     options = vars(_parser().parse_args(argv))
     video, output, page = options.pop("video"), options.pop("output"), options.pop("edit")
     cli.check_packages()
-    console = _Console()
+    console = cli.Console()
     if page is not None:
         if output is not None:
             raise InputError("--edit writes a page and no video; leave out -o")

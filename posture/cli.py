@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from posture.errors import InputError
+from posture.report import Observer
 
 _LIBRARIES = ("graph", "manifold", "compositing", "neural")
 _QUIET_SECONDS = 3  # work that ends sooner shows no progress
@@ -143,3 +144,16 @@ class ProgressBar:
         if self._bar is not None:
             self._bar.close()
             self._bar = None
+
+
+class Console(Observer):
+    """Prints notes, and shows progress while `bar` is entered."""
+
+    def __init__(self) -> None:
+        self.bar = ProgressBar()
+
+    def note(self, text: str) -> None:
+        self.bar.print(f"{text[0].upper()}{text[1:]}.")
+
+    def progress(self, stage: str, done: int, total: int) -> None:
+        self.bar.show(stage, done, total)

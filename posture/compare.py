@@ -12,12 +12,11 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from posture import cli
 from posture.animation.methods import METHODS as DIRECTORS
 from posture.errors import InputError
-from posture.insert import _point
+from posture.insert import parse_point
 from posture.insertion.methods import METHODS as INSERTERS
 from posture.insertion.methods import Style
 from posture.repair.methods import METHODS as REPAIRERS
 from posture.report import Frames, Observer
-from posture.track import _Console
 
 if TYPE_CHECKING:
     import numpy as np
@@ -112,7 +111,7 @@ def compare_insert(
     from posture.evaluation.page import title_of
     from posture.evaluation.rivals import entrants, opened, result_of
     from posture.insert import plan_insertion
-    from posture.repair.unwanted import _masks
+    from posture.repair.unwanted import checked_masks
 
     rivals, observer = against or {}, observer or Observer()
     own = entrants(methods, (m for m in INSERTERS if m != "gan" or model), INSERTERS, rivals)
@@ -123,7 +122,7 @@ def compare_insert(
     for name in own:
         entries[name] = Style(name, shadow=False, model=model if name == "gan" else None)
         entries[name].start()  # refuses a bad model
-    labels = None if masks is None else _masks(opened(source), masks)
+    labels = None if masks is None else checked_masks(opened(source), masks)
     backdrop = opened(scene)
     for name, rival in rivals.items():
         entries[name] = (
@@ -244,7 +243,7 @@ def _parser() -> argparse.ArgumentParser:
     option("--track", type=int, metavar="ID", help=alike)
     for name in ("--boxes", "--scene-boxes"):
         option(name, metavar="FILE", help=alike)
-    option("--at", type=_point, metavar="X,Y", help=alike)
+    option("--at", type=parse_point, metavar="X,Y", help=alike)
     option("--height", type=float, metavar="PX", help=alike)
     option("--start", type=int, metavar="FRAME", help=alike)
     option("--mirror", action="store_true", help=alike)
@@ -277,7 +276,7 @@ def _command(argv: Sequence[str] | None) -> None:
     if len(rivals) < len(listed):
         raise InputError("two results of --against have one name; give each its own")
     tables = _tables(options, list(rivals.values()))
-    console = _Console()
+    console = cli.Console()
     with console.bar:
         comparison = compare(against=rivals, observer=console, **options)
     for note in comparison.notes:

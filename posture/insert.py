@@ -16,7 +16,6 @@ from posture.errors import InputError
 from posture.insertion.methods import DEVICES, LABEL_FORMATS, METHODS, Style
 from posture.report import Observer
 from posture.track import SEGMENTERS
-from posture.track import _Console as Console
 
 if TYPE_CHECKING:
     import numpy as np
@@ -287,7 +286,7 @@ def _label_folder(labels: Name | None, formats: str, class_name: str) -> LabelFo
     return LabelFolder(Path(labels).expanduser().absolute(), wanted, class_name)
 
 
-def _point(text: str) -> tuple[float, float]:
+def parse_point(text: str) -> tuple[float, float]:
     number = r"\s*([-+]?(?:\d+\.?\d*|\.\d+))\s*"
     match = re.fullmatch(rf"\s*[(\[]?{number}[,;x ]{number}[)\]]?\s*", text.replace("−", "-"))
     if not match:
@@ -313,7 +312,9 @@ def _parser() -> argparse.ArgumentParser:
     option("--boxes", metavar="FILE", help="the source's tracks, as MOT text or CVAT XML")
     option("--scene-boxes", metavar="FILE", help="the scene's own tracks")
     option("--segmenter", choices=SEGMENTERS, help="outlines the object (default: motion)")
-    option("--at", type=_point, metavar="X,Y", help="where the feet start, in the scene's pixels")
+    option(
+        "--at", type=parse_point, metavar="X,Y", help="where the feet start, in the scene's pixels"
+    )
     option("--height", type=float, metavar="PX", help="(default with --at: as the scene's walkers)")
     option("--start", type=int, metavar="FRAME", help="of the scene (default: 0)")
     option("--mirror", action="store_true", help="swap the object's left and right")
@@ -353,7 +354,7 @@ def _command(argv: Sequence[str] | None) -> None:
         if name in options and needed not in options:
             raise InputError(f"--{name.replace('_', '-')} goes with --{needed}")
     cli.check_packages()
-    console = Console()
+    console = cli.Console()
     if "count" in options:
         try:
             with console.bar:

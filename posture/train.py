@@ -247,8 +247,6 @@ class _Subparser(cli.Parser):
 
 
 def _command(argv: Sequence[str] | None) -> None:
-    from posture.track import _Console
-
     options = vars(_parser().parse_args(argv))
     cli.check_packages()
     boxes = [None if name == "auto" else name for name in options.pop("boxes")]
@@ -260,7 +258,7 @@ def _command(argv: Sequence[str] | None) -> None:
             if options.get(name) is not None
         },
     )
-    output, console = options["output"], _Console()
+    output, console = options["output"], cli.Console()
     try:
         with console.bar:
             if options["kind"] == "insertion":

@@ -114,7 +114,7 @@ class Lifter(Plates):
 
     def _near(self, seen: Sighting, others: list[Sighting]) -> _Setting:
         scene = self.scene
-        box = self._surroundings(seen)
+        box = self.surroundings(seen)
         image, plate = (i[seen.frame][region(box)] for i in (scene.window.thumbnails, scene.plates))
         body = seen.within(box)
         rest = np.zeros_like(body)
@@ -122,7 +122,7 @@ class Lifter(Plates):
             x0, y0, x1, y1 = other.box
             if other is not seen and x0 < box[2] and y0 < box[3] and x1 > box[0] and y1 > box[1]:
                 rest |= other.within(box)
-        support = shadow_support(image, plate, body) * self._own_side(body, rest, box)
+        support = shadow_support(image, plate, body) * self.own_side(body, rest, box)
         return _Setting(box, image, plate, body, rest & ~body, support)
 
     def _box_of(self, mask: np.ndarray, near: Box) -> Box:
@@ -146,7 +146,7 @@ class Lifter(Plates):
 
     def _small(self, frame: int, near: Box) -> np.ndarray:
         fixed = self.scene.camera.fixed
-        return self._fixed[1][region(near)] if fixed else self._plate(frame, near, small=True)
+        return self._fixed[1][region(near)] if fixed else self.plate(frame, near, small=True)
 
     @cached_property
     def _fixed(self) -> tuple[np.ndarray, np.ndarray]:

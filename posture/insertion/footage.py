@@ -163,9 +163,6 @@ class Plates(Cutouts):
     def frames(self) -> range:
         return self._gap
 
-    def plate(self, frame: int, box: Box) -> np.ndarray:
-        return self._plate(frame, box)
-
 
 class Backgrounds:
     """The plates of `frames`, which are asked for in rising order, a stretch at a time."""

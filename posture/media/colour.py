@@ -93,14 +93,14 @@ def to_rgb(picture: av.VideoFrame) -> np.ndarray:
         return np.ascontiguousarray(converted.to_ndarray())
     luma, *chroma = planes(picture)[:3]
     merged = cv2.merge([luma, *(_spread(plane, picture) for plane in chroma)])
-    return cv2.transform(merged, _yuv_to_rgb(picture, np.iinfo(luma.dtype).max))
+    return cv2.transform(merged, yuv_to_rgb(picture, np.iinfo(luma.dtype).max))
 
 
 def thumbnail(picture: av.VideoFrame, size: tuple[int, int]) -> np.ndarray:
     """The picture as stored, reduced to `size`, as uint8 RGB."""
     if not is_planar_yuv(picture):
         return reduced(to_rgb(picture), size)
-    small = cv2.transform(_reduced_planes(picture, size), _yuv_to_rgb(picture, 255))
+    small = cv2.transform(_reduced_planes(picture, size), yuv_to_rgb(picture, 255))
     return small if small.dtype == np.uint8 else cv2.convertScaleAbs(small)
 
 
@@ -130,7 +130,7 @@ def from_rgb(image: np.ndarray, pixel_format: str | None = None) -> av.VideoFram
         return av.VideoFrame.from_ndarray(np.ascontiguousarray(image), name)
     picture = av.VideoFrame(image.shape[1], image.shape[0], pixel_format)
     picture.colorspace, picture.color_range = BT709, LIMITED_RANGE
-    for plane, values in zip(planes(picture), _to_planes(image, picture)):
+    for plane, values in zip(planes(picture), to_planes(image, picture)):
         plane[:] = values
     return picture
 
@@ -146,8 +146,8 @@ class Painter:
         self._model = model
         self._losses = []
         if is_planar_yuv(model):
-            self._copier = _copier(model)
-            for true, returned in zip(planes(model), _to_planes(to_rgb(model), model)):
+            self._copier = picture_copier(model)
+            for true, returned in zip(planes(model), to_planes(to_rgb(model), model)):
                 at = np.flatnonzero(true != returned)
                 self._losses.append((at, returned.flat[at].astype(np.int32), true.flat[at]))
 
@@ -158,7 +158,7 @@ class Painter:
         self._copier.vpush(model)
         picture = self._copier.vpull()
         tolerance = 2 << (bit_depth(model) - 8)
-        for plane, values, loss in zip(planes(picture), _to_planes(image, model), self._losses):
+        for plane, values, loss in zip(planes(picture), to_planes(image, model), self._losses):
             at, returned, true = loss
             agrees = np.abs(values.flat[at] - returned) <= tolerance
             values.flat[at[agrees]] = true[agrees]
@@ -182,7 +182,7 @@ class Painter:
         )
 
 
-def _copier(model: av.VideoFrame) -> av.filter.Graph:
+def picture_copier(model: av.VideoFrame) -> av.filter.Graph:
     """A filter that copies pictures, which is PyAV's only way to set their field flags."""
     graph = av.filter.Graph()
     graph.threads = 1
@@ -195,7 +195,7 @@ def _copier(model: av.VideoFrame) -> av.filter.Graph:
     return graph
 
 
-def _yuv_to_rgb(picture: av.VideoFrame, white: int) -> np.ndarray:
+def yuv_to_rgb(picture: av.VideoFrame, white: int) -> np.ndarray:
     """The 3x4 matrix from the picture's stored values to RGB from 0 to `white`."""
     red, blue = _RED_BLUE_WEIGHTS.get(picture.colorspace, _BT601_WEIGHTS)
     green = 1 - red - blue
@@ -214,11 +214,11 @@ def _yuv_to_rgb(picture: av.VideoFrame, white: int) -> np.ndarray:
     return np.column_stack([linear, -linear @ [black, 128 * unit, 128 * unit]])
 
 
-def _to_planes(image: np.ndarray, model: av.VideoFrame) -> list[np.ndarray]:
+def to_planes(image: np.ndarray, model: av.VideoFrame) -> list[np.ndarray]:
     """Y, U and V of an RGB image, in the model's format."""
-    forward = _yuv_to_rgb(model, np.iinfo(image.dtype).max)
+    forward = yuv_to_rgb(model, np.iinfo(image.dtype).max)
     back = np.linalg.inv(np.vstack([forward, [0, 0, 0, 1]]))
-    pooled, depth = _pooled(image, model), bit_depth(model)
+    pooled, depth = pooled_to_chroma(image, model), bit_depth(model)
     dtype = np.uint8 if depth == 8 else np.uint16
     sources = [
         source.astype(np.result_type(source, dtype), copy=False) for source in (image, pooled)
@@ -227,7 +227,7 @@ def _to_planes(image: np.ndarray, model: av.VideoFrame) -> list[np.ndarray]:
     return [np.minimum(plane, 2**depth - 1).astype(dtype, copy=False) for plane in result]
 
 
-def _chroma_cell(picture: av.VideoFrame) -> tuple[int, int, bool]:
+def chroma_cell(picture: av.VideoFrame) -> tuple[int, int, bool]:
     """How many pixels share a chroma sample, across and down, and whether fields keep apart."""
     chroma = picture.planes[1]
     across, down = -(-picture.width // chroma.width), -(-picture.height // chroma.height)
@@ -235,8 +235,8 @@ def _chroma_cell(picture: av.VideoFrame) -> tuple[int, int, bool]:
 
 
 def _spread(plane: np.ndarray, picture: av.VideoFrame) -> np.ndarray:
-    """A chroma plane at full size. Repeating samples is what `_pooled` undoes exactly."""
-    across, down, by_field = _chroma_cell(picture)
+    """A chroma plane at full size. Repeating samples is what `pooled_to_chroma` undoes exactly."""
+    across, down, by_field = chroma_cell(picture)
     width = plane.shape[1] * across
     if by_field:  # with each pair of rows side by side, a row holds one line of each field
         plane = plane.reshape(len(plane) // 2, -1)
@@ -244,8 +244,8 @@ def _spread(plane: np.ndarray, picture: av.VideoFrame) -> np.ndarray:
     return spread.reshape(-1, width)[: picture.height, : picture.width]
 
 
-def _pooled(image: np.ndarray, model: av.VideoFrame) -> np.ndarray:
-    across, down, by_field = _chroma_cell(model)
+def pooled_to_chroma(image: np.ndarray, model: av.VideoFrame) -> np.ndarray:
+    across, down, by_field = chroma_cell(model)
     below, right = -model.height % down, -model.width % across
     if below or right:
         image = cv2.copyMakeBorder(image, 0, below, 0, right, cv2.BORDER_REPLICATE)

@@ -32,7 +32,7 @@ class ImageFolder(Clip):
     """Images in natural order. The numbers in their names serve as timestamps."""
 
     def __init__(self, path: Path, rate: Fraction | None = None) -> None:
-        self.files, numbers, others = _sequence(path)
+        self.files, numbers, others = numbered_files(path)
         model = next(filter(None, map(read_image, self.files)), None)
         if model is None:
             raise InputError(f"no image in {path} can be decoded")
@@ -81,7 +81,7 @@ def read_image(path: Path) -> av.VideoFrame | None:
         return None
 
 
-def _sequence(folder: Path) -> tuple[list[Path], np.ndarray | None, list[str]]:
+def numbered_files(folder: Path) -> tuple[list[Path], np.ndarray | None, list[str]]:
     """The frames' files, their numbers, and the names of the images that do not belong."""
     images = natsorted(
         (p for p in folder.iterdir() if p.suffix.lower() in CODECS and p.name[0] != "."),

@@ -30,17 +30,17 @@ class Canvas:
             self._planes = list(self._frame.transpose(2, 0, 1))
             from_rgb = np.eye(4) * self._top / 255
         else:
-            self._frame = regions._cropped(frame, (0, 0, frame.width, frame.height))
+            self._frame = regions.cropped(frame, (0, 0, frame.width, frame.height))
             self._frame.color_primaries = frame.color_primaries
             self._frame.color_trc = frame.color_trc
-            self._top, self._cell = 2 ** colour.bit_depth(frame) - 1, colour._chroma_cell(frame)[:2]
+            self._top, self._cell = 2 ** colour.bit_depth(frame) - 1, colour.chroma_cell(frame)[:2]
             self._planes = colour.planes(self._frame)[:3]
-            from_rgb = np.linalg.inv(np.vstack([colour._yuv_to_rgb(frame, 255), [0, 0, 0, 1]]))
+            from_rgb = np.linalg.inv(np.vstack([colour.yuv_to_rgb(frame, 255), [0, 0, 0, 1]]))
         self._from_rgb = from_rgb.astype(np.float32)
 
     @classmethod
     def of(cls, source: FrameSource, index: int) -> "Canvas":
-        if isinstance(source, Clip) and regions._outer(source, (0, 0, *source.size)):
+        if isinstance(source, Clip) and regions.aligned_box(source, (0, 0, *source.size)):
             return cls(source.picture(index))
         return cls(source.frame(index))
 

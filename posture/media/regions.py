@@ -20,8 +20,8 @@ _CELL = 4  # no chroma sample covers more pixels a side, not even of one field
 def read_region(clip: Clip, index: int, box: Box) -> np.ndarray:
     """``clip.frame(index)[y0:y1, x0:x1]``."""
     picture = clip.picture(index)
-    outer = _outer(clip, box)
-    image = clip.orientation.upright(colour.to_rgb(_cropped(picture, outer)))
+    outer = aligned_box(clip, box)
+    image = clip.orientation.upright(colour.to_rgb(cropped(picture, outer)))
     return image[_within(box, outer)]
 
 
@@ -42,25 +42,25 @@ class _Retouch(Edit):
         at, copier = patch.frames.start, None
         for index, box, pixels in self.changes():
             yield from (self.clip.picture(frame, keep=False) for frame in range(at, index))
-            at, picture, outer = index + 1, self.clip.picture(index), _outer(self.clip, box)
-            part, turn = _cropped(picture, outer), self.clip.orientation
+            at, picture, outer = index + 1, self.clip.picture(index), aligned_box(self.clip, box)
+            part, turn = cropped(picture, outer), self.clip.orientation
             old = colour.to_rgb(part)
             new = turn.upright(old).copy()
             new[_within(box, outer)] = pixels
             if not colour.is_planar_yuv(picture):
                 yield colour.Painter(picture)(turn.stored(new))
                 continue
-            copier = copier or colour._copier(picture)
+            copier = copier or colour.picture_copier(picture)
             copier.vpush(picture)
             picture = copier.vpull()
-            returned, wanted = (colour._to_planes(i, part) for i in (old, turn.stored(new)))
+            returned, wanted = (colour.to_planes(i, part) for i in (old, turn.stored(new)))
             for plane, before, after in zip(_views(picture, outer), returned, wanted):
                 np.copyto(plane, after, where=after != before)
             yield picture
         yield from (self.clip.picture(frame, keep=False) for frame in range(at, patch.frames.stop))
 
 
-def _outer(clip: Clip, box: Box) -> Box | None:
+def aligned_box(clip: Clip, box: Box) -> Box | None:
     """The box grown to whole chroma cells; None where the picture must be converted whole."""
     model = clip.model
     if clip.orientation.matrix or model.interlaced_frame or not colour.is_planar_yuv(model):
@@ -84,7 +84,7 @@ def _views(picture: av.VideoFrame, box: Box | None) -> list[np.ndarray]:
     return views
 
 
-def _cropped(picture: av.VideoFrame, box: Box | None) -> av.VideoFrame:
+def cropped(picture: av.VideoFrame, box: Box | None) -> av.VideoFrame:
     if box is None:
         return picture
     part = av.VideoFrame(box[2] - box[0], box[3] - box[1], picture.format.name)

@@ -197,14 +197,14 @@ class Cutouts:
     def _setting(self, seen: Sighting) -> tuple[Box, Callable[[Box], tuple[np.ndarray, ...]]]:
         """The box around a mover, and for any part of it the plate, changed area and body."""
         scene, frame = self.scene, seen.frame
-        near = self._surroundings(seen)
+        near = self.surroundings(seen)
         body = np.zeros(scene.masks[frame].shape, np.uint8)
         body[seen.region] = seen.mask
         body, movers = body[region(near)], scene.masks[frame][region(near)]
         small, small_plate = (
             i[frame][region(near)] for i in (scene.window.thumbnails, scene.plates)
         )
-        support = shadow_support(small, small_plate, body) * self._own_side(body, movers, near)
+        support = shadow_support(small, small_plate, body) * self.own_side(body, movers, near)
 
         x, y, width, height = cv2.boundingRect((support > 0.02).view(np.uint8))
         tight = corners((x - 1.5, y - 1.5, x + width + 0.5, y + height + 0.5)) + near[:2]
@@ -212,7 +212,7 @@ class Cutouts:
         solid, light = _solid(body, small, small_plate), None
         if self._full:
             clear = (1 - cv2.dilate(support, square(1))) * (1 - cv2.dilate(movers, square(2)))
-            light = light_change(small, self._plate(frame, near, small=True), clear)
+            light = light_change(small, self.plate(frame, near, small=True), clear)
         to_small = translation(-near[0], -near[1]) @ np.linalg.inv(self._enlarge)
 
         def layers(part: Box) -> tuple[np.ndarray, ...]:
@@ -220,14 +220,14 @@ class Cutouts:
                 size = part[2] - part[0], part[3] - part[1]
                 return pulled(image, to_small @ translation(*part[:2]), size, cv2.BORDER_REPLICATE)
 
-            plate = self._plate(frame, part)
+            plate = self.plate(frame, part)
             return plate if light is None else plate + enlarged(light), *map(
                 enlarged, (support, solid)
             )
 
         return box, layers
 
-    def _surroundings(self, seen: Sighting) -> Box:
+    def surroundings(self, seen: Sighting) -> Box:
         """The thumbnail's box around a mover, longer on each side that a deep shadow crosses."""
         scene = self.scene
         near, far = (
@@ -244,7 +244,7 @@ class Cutouts:
         x0, y0, x1, y1 = (b if r.sum() > 2 * rim else a for a, b, r in zip(near, far, rims))
         return x0, y0, x1, y1
 
-    def _own_side(self, body: np.ndarray, movers: np.ndarray, box: Box) -> np.ndarray:
+    def own_side(self, body: np.ndarray, movers: np.ndarray, box: Box) -> np.ndarray:
         """1 where this body is the nearest mover, fading out towards the box's inner edges."""
         height, width = body.shape
         share = np.ones(body.shape, np.float32)
@@ -262,7 +262,7 @@ class Cutouts:
             share *= np.expand_dims(low * high, axis)
         return share
 
-    def _plate(self, frame: int, box: Box, small: bool = False) -> np.ndarray:
+    def plate(self, frame: int, box: Box, small: bool = False) -> np.ndarray:
         """The float32 background in a box of a frame."""
         scene = self.scene
         if not self._full:
