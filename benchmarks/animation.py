@@ -15,7 +15,7 @@ import numpy as np
 from posture.animate import animate_frames, animate_video
 from posture.animation.paths import heights_of, load_paths
 from posture.animation.postures import direct
-from posture.animation.take import Excerpt, Take, boxes_in, cast_around
+from posture.animation.take import Take, boxes_in, cast_around
 from posture.evaluation.animation import (
     background_of,
     fid,
@@ -25,6 +25,7 @@ from posture.evaluation.animation import (
 )
 from posture.example import walking_clip
 from posture.media import Destination, open_clip, write_video
+from posture.media.excerpt import Excerpt
 from posture.media.fresh import Canvas, write_frames
 from posture.report import Observer
 

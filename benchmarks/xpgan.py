@@ -19,8 +19,9 @@ from neural.xpgan.animator import Animator
 from posture import media
 from posture.animation import xpgan
 from posture.animation.methods import method_named
-from posture.animation.take import Excerpt, Take, boxes_in
+from posture.animation.take import Take, boxes_in
 from posture.evaluation.animation import background_of, fid, inception_features, path_adherence
+from posture.media.excerpt import Excerpt
 from posture.report import Observer
 from posture.scene.cast import Cast
 from posture.scene.movers import evenly

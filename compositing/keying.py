@@ -22,6 +22,11 @@ class Matte:
     colour: Array
 
 
+def slack_for(zoom: float) -> int:
+    """How many pixels an outline may be off, if each of the tracker's covers `zoom` of them."""
+    return max(1, round(0.8 * zoom))
+
+
 def key(image: Array, plate: Array, rough: Array, slack: int) -> Matte:
     """The object in `image`, without its shadow, and with the plate's colour out of its edge.
 

@@ -4,25 +4,23 @@ Both touch only the subject's own rectangle. A cut-out holds no colour but the b
 shadow is plain darkness, so that it brings nothing of its old place along to a new one.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
 
 from compositing.filters import blurred, difference, disc, square, weighted
 from compositing.geometry import translation
-from compositing.keying import key
+from compositing.keying import key, slack_for
 from compositing.mattes import shadow_support
 from compositing.plates import mean_plate
 from compositing.segmentation import tidied
-from posture.insertion.footage import Plates
+from posture.media.excerpt import Excerpt
 from posture.scene.cutouts import (
     PLATE_VIEWS,
     Box,
+    Cutouts,
     Picture,
     as_float,
     box_around,
@@ -32,9 +30,6 @@ from posture.scene.model import Scene
 from posture.scene.movers import evenly
 from posture.scene.occluders import find_occluders
 from posture.scene.tracks import Sighting
-
-if TYPE_CHECKING:
-    from posture.animation.take import Excerpt
 
 OFFERED_VIEWS = 40  # of which the best make the plate
 FAINT_CONTRAST = 10  # grey levels
@@ -55,7 +50,7 @@ class _Setting:
     support: np.ndarray  # float32: all that the subject changes
 
 
-class Lifter(Plates):
+class Lifter(Cutouts):
     """For the frames of one scene."""
 
     def __init__(self, scene: Scene, frames: range, source: Excerpt) -> None:
@@ -83,7 +78,7 @@ class Lifter(Plates):
     def cutout(self, seen: Sighting, shadow: bool = True) -> Picture:
         """A subject's premultiplied picture, with no margin."""
         near = self._near(seen, list(self.present(seen.frame).values()))
-        slack = max(1, round(0.8 * self._zoom[0]))
+        slack = slack_for(self._zoom[0])
         box = self._box_of(cv2.dilate(near.body, square(4)) > 0, near.box)
         matte = key(
             as_float(self._source.region(seen.frame, box)),

@@ -9,14 +9,11 @@ import numpy as np
 from posture.animation.paths import Paths, areas_of, heights_of, overlaps, start_of
 from posture.animation.stills import still_cast
 from posture.errors import InputError
-from posture.media import Clip
 from posture.media.boxes import read_boxes
-from posture.media.fresh import Canvas
-from posture.media.regions import read_region
+from posture.media.excerpt import Excerpt
 from posture.report import Observer
 from posture.scene.cast import Cast
 from posture.scene.casting import Boxes, cast_from_boxes, find_cast
-from posture.scene.cutouts import Box, region
 from posture.scene.window import thumbnail_size
 from posture.source import FrameSource
 
@@ -27,40 +24,8 @@ REACH_SECONDS, REACH_FRAMES = 20, 300
 # Thumbnails in which a figure is shorter than this do not show its legs.
 LEGIBLE_HEIGHT = 28
 MOST_THUMBNAIL_PIXELS = 450_000
-KEPT_THUMBNAIL_PIXELS = 120_000_000
 # A first box picks an object if they share this much of the geometric mean of their areas.
 LEAST_OVERLAP = 0.2
-
-
-class Excerpt:
-    """Some frames of a source, counted from 0. It keeps thumbnails, which are read twice."""
-
-    def __init__(self, source: FrameSource, frames: range) -> None:
-        self.size, self.rate = source.size, source.rate
-        self._source, self._frames = source, frames
-        self._kept: dict[tuple[int, tuple[int, int]], np.ndarray] = {}
-
-    def __len__(self) -> int:
-        return len(self._frames)
-
-    def frame(self, index: int) -> np.ndarray:
-        return self._source.frame(self._frames[index])
-
-    def canvas(self, index: int) -> Canvas:
-        return Canvas.of(self._source, self._frames[index])
-
-    def region(self, index: int, box: Box) -> np.ndarray:
-        if isinstance(self._source, Clip):
-            return read_region(self._source, self._frames[index], box)
-        return self.frame(index)[region(box)]
-
-    def thumbnail(self, index: int, size: tuple[int, int]) -> np.ndarray:
-        if (index, size) in self._kept:
-            return self._kept[index, size]
-        image = self._source.thumbnail(self._frames[index], size)
-        if len(self._kept) * size[0] * size[1] < KEPT_THUMBNAIL_PIXELS:
-            self._kept[index, size] = image
-        return image
 
 
 @dataclass(frozen=True, eq=False)

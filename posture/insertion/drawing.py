@@ -4,13 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
-import cv2
 import numpy as np
 
 from compositing.devices import Operations
 from compositing.geometry import corners, translation
 from compositing.harmonising import relighting
-from compositing.keying import Matte, behind, key
+from compositing.keying import Matte, behind, key, slack_for
 from posture.insertion.course import Course
 from posture.insertion.depth import nearer_movers
 from posture.insertion.devices import operations_on
@@ -19,7 +18,7 @@ from posture.insertion.lifting import Lifted, Lifter, moved_mask
 from posture.insertion.methods import Method, Style
 from posture.insertion.patches import Match, Patches
 from posture.insertion.placement import Cue
-from posture.scene.cutouts import Box, as_float, box_around, region
+from posture.scene.cutouts import Box, as_float, box_around, quantised, region
 
 # Pixels around the object that a matte needs whatever the method, for its soft and blurred edge.
 LEAST_MARGIN = 6
@@ -85,11 +84,11 @@ class Insertion:
             if cover is not None:
                 result = behind(cover, result, alpha, patches.scene)
                 visible = body & ops.get(cover.alpha < 0.5)
-            yield Drawn(cue, box, _as_dtype(ops.get(result), pixels.dtype), body, visible)
+            yield Drawn(cue, box, quantised(ops.get(result), pixels.dtype), body, visible)
 
     def _box(self, cue: Cue, method: Method) -> Box:
         margin = np.array(method.margin(cue.size.real, cue.size.imag))
-        margin = np.maximum(margin, LEAST_MARGIN + 2 * _slack(self.source.zoom * cue.scale))
+        margin = np.maximum(margin, LEAST_MARGIN + 2 * slack_for(self.source.zoom * cue.scale))
         x, y, width, height = cue.feet.real, cue.feet.imag, cue.size.real, cue.size.imag
         points = np.vstack(
             [corners(cue.box), corners((x - width / 2, y - height, x + width / 2, y))]
@@ -106,7 +105,7 @@ class Insertion:
             ops.put(scene),
             ops.put(subject.plate),
             ops.put(subject.rough),
-            _slack(self.source.zoom * cue.scale),
+            slack_for(self.source.zoom * cue.scale),
             cue.box - np.tile(box[:2], 2),
             cue.feet - complex(*box[:2]),
             cue.size,
@@ -127,7 +126,7 @@ class Insertion:
         rough = sum(moved_mask(plates, seen, to_patch, size, least_hole=0) for seen in sightings)
         plate = ops.put(plates.plate(frame, box))
         rough = ops.put(np.minimum(rough, 1))
-        return key(patches.scene, plate, rough, _slack(self.scene.zoom))
+        return key(patches.scene, plate, rough, slack_for(self.scene.zoom))
 
     def _match(self, index: int) -> Match:
         old, new, usual = self._lights
@@ -150,13 +149,3 @@ class Insertion:
         # A second in: past a fade and a first keyframe's sharpness, and still cheap to reach.
         cue = self.cues[min(round(self.scene.rate), len(self.cues) // 2)]
         return self.source.texture(cue.source_frame), self.scene.texture(cue.frame)
-
-
-def _slack(zoom: float) -> int:
-    """How many pixels an outline may be off, if each of the tracker's covers `zoom` of them."""
-    return max(1, round(0.8 * zoom))
-
-
-def _as_dtype(image: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    depth, zoom = (cv2.CV_8U, 1) if dtype == np.uint8 else (cv2.CV_16U, 257)
-    return cv2.addWeighted(image, zoom, image, 0, 0, dtype=depth)  # rounds and clips in one pass

@@ -15,7 +15,7 @@ from compositing.harmonising import blur_of, grain_of, light_of
 from posture import media
 from posture.media.regions import read_region
 from posture.scene.cast import STRETCH_PIXELS, Cast, camera_of, stretch_length
-from posture.scene.cutouts import Box, Cutouts, as_float, region
+from posture.scene.cutouts import Box, Cutouts, as_float
 from posture.scene.series import smoothed
 from posture.scene.window import Window, thumbnail_size
 from posture.source import FrameSource
@@ -86,9 +86,7 @@ class Footage:
         return self.source.original if isinstance(self.source, Reader) else self.source
 
     def crop(self, frame: int, box: Box) -> np.ndarray:
-        if isinstance(clip := self.original, media.Clip):
-            return read_region(clip, frame, box)
-        return self.source.frame(frame)[region(box)]
+        return read_region(self.original, frame, box)
 
     def shot(self, frame: int) -> range:
         return next(shot for shot in self.cast.shots if frame in shot)

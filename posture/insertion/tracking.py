@@ -4,12 +4,11 @@ import os
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from posture.errors import InputError
 from posture.insertion.footage import Footage, Reader
 from posture.insertion.planning import Planner
 from posture.media.boxes import read_boxes
+from posture.media.excerpt import Excerpt
 from posture.report import Observer
 from posture.scene.cast import Cast, Subject
 from posture.scene.casting import Boxes
@@ -72,28 +71,9 @@ class _Relay(Observer):
         self.observer.progress(f"{stage} the scene", done, total)
 
 
-@dataclass(frozen=True)
-class _Part:
-    """Some frames of a source, counted from 0."""
-
-    whole: Reader
-    frames: range
-    size: tuple[int, int]
-    rate: float
-
-    def __len__(self) -> int:
-        return len(self.frames)
-
-    def frame(self, index: int) -> np.ndarray:
-        return self.whole.frame(self.frames[index])
-
-    def thumbnail(self, index: int, size: tuple[int, int]) -> np.ndarray:
-        return self.whole.thumbnail(self.frames[index], size)
-
-
 def _cast_within(video: Reader, frames: range, boxes: Boxes | None, observer: Observer) -> Cast:
     """The cast of some frames, under their numbers in the whole video."""
-    cast = cast_of(_Part(video, frames, video.size, video.rate), boxes, observer=observer)
+    cast = cast_of(Excerpt(video, frames, keep=False), boxes, observer=observer)
     subjects = {
         id: Subject((replace(s, frame=frames[s.frame]) for s in one.values()), stays=one.stays)
         for id, one in cast.subjects.items()

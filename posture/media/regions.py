@@ -9,6 +9,7 @@ import numpy as np
 from posture.media import colour
 from posture.media.clip import Clip
 from posture.media.edit import Edit, Patch
+from posture.source import FrameSource
 
 Box = tuple[int, int, int, int]
 # A frame's number, a box in its upright picture, and the RGB pixels to put there.
@@ -17,8 +18,10 @@ Change = tuple[int, Box, np.ndarray]
 _CELL = 4  # no chroma sample covers more pixels a side, not even of one field
 
 
-def read_region(clip: Clip, index: int, box: Box) -> np.ndarray:
+def read_region(clip: FrameSource, index: int, box: Box) -> np.ndarray:
     """``clip.frame(index)[y0:y1, x0:x1]``."""
+    if not isinstance(clip, Clip):
+        return clip.frame(index)[_within(box, None)]
     picture = clip.picture(index)
     outer = aligned_box(clip, box)
     image = clip.orientation.upright(colour.to_rgb(cropped(picture, outer)))
