@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import av
 import numpy as np
@@ -12,10 +13,14 @@ from posture.media.colour import Painter
 
 @dataclass(frozen=True)
 class Patch:
-    """New frames: their numbers in the output, and a call that draws them as upright RGB."""
+    """New frames: their numbers in the output, and a call that draws them as upright RGB.
+
+    A `partial` patch leaves some of the clip's own pixels in its frames.
+    """
 
     frames: range
     draw: Callable[[], Iterator[np.ndarray]]
+    partial: bool = False
 
 
 @dataclass(frozen=True)
@@ -35,10 +40,18 @@ class Edit:
     patches: Sequence[Patch]
     pauses: Sequence[tuple[int, int]] = ()
 
+    @cached_property
+    def filmed(self) -> np.ndarray:
+        """The mask of the output frames that hold pixels of the clip, which lossless must keep."""
+        filmed = self.kept >= 0
+        for patch in self.patches:
+            filmed[patch.frames.start : patch.frames.stop] |= patch.partial
+        return filmed
+
     @property
     def durations(self) -> np.ndarray:
         """How long each output frame is shown."""
-        last = self.clip.last_step if self.kept[-1] == len(self.clip) - 1 else round(self.clip.step)
+        last = self.clip.last_step if self.filmed[-1] else round(self.clip.step)
         return np.diff(self.times, append=self.times[-1] + last)
 
     def pictures(self, frames: range) -> Iterator[av.VideoFrame]:

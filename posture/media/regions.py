@@ -33,8 +33,9 @@ def retouch(clip: Clip, frames: range, changes: Callable[[], Iterator[Change]]) 
 
     Every other pixel reaches the encoder as it was decoded. A writer may ask for them twice.
     """
-    kept = np.arange(len(clip))  # every frame counts as kept, so that lossless holds for it
-    return _Retouch(clip, kept, clip.times, [Patch(frames, lambda: iter(()))], changes=changes)
+    kept, patch = np.arange(len(clip)), Patch(frames, lambda: iter(()), partial=True)
+    kept[frames.start : frames.stop] = -1
+    return _Retouch(clip, kept, clip.times, [patch], changes=changes)
 
 
 @dataclass(frozen=True, kw_only=True)

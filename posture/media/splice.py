@@ -70,7 +70,7 @@ class Splice:
         ahead = shown[0] - np.arange(reorder, 0, -1) * max(1, round(video.step))
         self.decode_times: list[int] = np.concatenate([ahead, shown]).tolist()
 
-        recodes = any((edit.kept[s.frames.start : s.frames.stop] >= 0).any() for s in self.segments)
+        recodes = any(edit.filmed[s.frames.start : s.frames.stop].any() for s in self.segments)
         self._exact = lossless and recodes
         was_lossless = self._framing is not None and self._framing.is_lossless_h264
         if self._exact and video.codec == "h264" and not was_lossless:
@@ -130,8 +130,10 @@ class Splice:
 
     def _ready_tail(self, segment: Segment) -> list[av.VideoFrame]:
         """The good pictures that end a segment, if they can be encoded during the repair."""
-        kept = self.edit.kept[segment.frames.start : segment.frames.stop]
-        start = int(np.flatnonzero(kept < 0).max(initial=-1)) + 1
+        frames = segment.frames
+        kept = self.edit.kept[frames.start : frames.stop]
+        ends = (patch.frames.stop for patch in self.edit.patches if patch.frames.start in frames)
+        start = max(ends, default=frames.start) - frames.start
         # Two keyframes in a row would need different ids, and two threads cannot convert a picture.
         if start < 2 or len(kept) - start < _LEAST_TAIL or not is_planar_yuv(self.video.model):
             return []
@@ -146,7 +148,7 @@ class Splice:
 
         def announced() -> Iterator[av.VideoFrame]:
             for frame, picture in zip(frames, pictures):
-                check.expect(frame, picture, exact=self._exact and edit.kept[frame] >= 0)
+                check.expect(frame, picture, exact=self._exact and edit.filmed[frame])
                 extras[frame] = self._dolby_vision(picture)
                 yield picture
 
