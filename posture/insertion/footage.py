@@ -47,6 +47,13 @@ class Reader:
             return open_reader, (self.original.path.absolute(), self.rate)
         return Reader, (self.original,)
 
+    def shows_the_same_as(self, other: "Reader") -> bool:
+        """Whether both read one file or folder, at one rate."""
+        ours, theirs = self.original, other.original
+        if not (isinstance(ours, media.Clip) and isinstance(theirs, media.Clip)):
+            return False
+        return self.rate == other.rate and ours.path.samefile(theirs.path)
+
     def frame(self, index: int) -> np.ndarray:
         return self.original.frame(index)
 

@@ -45,9 +45,11 @@ def tracked(
         longest = round(len(source) * scene.rate / source.rate)
         frames = frames[max(start - context, 0) : start + longest + context]
 
-    relay = _Relay()
+    # One video that is both source and scene needs tracking once, if both are tracked alike.
+    alike = choice == Choice(choice.track) and len(frames) == len(scene)
+    shared, relay = alike and source.shows_the_same_as(scene), _Relay()
     with ThreadPoolExecutor(1) as pool:
-        scene_cast = pool.submit(_cast_within, scene, frames, boxes, relay)
+        scene_cast = None if shared else pool.submit(_cast_within, scene, frames, boxes, relay)
         try:
             cast = cast_of(source, choice.boxes, segmenter=choice.segmenter, observer=observer)
             if choice.track is None and not cast.subjects:
@@ -55,7 +57,8 @@ def tracked(
             id = cast.main if choice.track is None else choice.track
             cast[id]  # refuses an unknown id
             relay.observer = observer
-            return Planner(Footage(cast), Footage(scene_cast.result()), id)
+            others = scene_cast.result() if scene_cast else replace(cast, source=scene)
+            return Planner(Footage(cast), Footage(others), id)
         finally:
             relay.stopped = True
 

@@ -71,3 +71,12 @@ def test_a_still_source_asks_for_boxes(files, empty, tmp_path, capsys):
 def test_help_loads_no_library():
     code = "import sys, posture.insert; print({'numpy', 'cv2', 'av', 'torch'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_one_file_as_source_and_scene_is_tracked_once(files, tmp_path, monkeypatch):
+    twin = shutil.copy(files[0], tmp_path / "twin.mp4")
+    apart = plan_insertion(files[0], twin, at=(60, 90), height=50).frames()
+    monkeypatch.delattr("posture.insertion.tracking._cast_within")
+    assert np.array_equal(
+        plan_insertion(files[0], files[0], at=(60, 90), height=50).frames(), apart
+    )
