@@ -4,20 +4,41 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from posture.animate import animate_frames, animate_video, write_editor
+    from posture.compare import compare_animate, compare_inpaint, compare_insert
     from posture.errors import InputError
     from posture.inpaint import inpaint_frames, inpaint_video, restore_frames
-    from posture.insert import insert_frames, insert_video
+    from posture.insert import insert_batch, insert_frames, insert_video, plan_insertion
+    from posture.track import cast_of, track_frames, track_video
 
 __all__ = [
     "InputError",
+    "animate_frames",
+    "animate_video",
+    "cast_of",
+    "compare_animate",
+    "compare_inpaint",
+    "compare_insert",
     "inpaint_frames",
     "inpaint_video",
+    "insert_batch",
     "insert_frames",
     "insert_video",
+    "plan_insertion",
     "restore_frames",
+    "track_frames",
+    "track_video",
+    "write_editor",
 ]
-_HOMES = dict.fromkeys(__all__, "posture.inpaint") | {"InputError": "posture.errors"}
-_HOMES |= dict.fromkeys(("insert_frames", "insert_video"), "posture.insert")
+_EXPORTS = {
+    "animate": ("animate_frames", "animate_video", "write_editor"),
+    "compare": ("compare_animate", "compare_inpaint", "compare_insert"),
+    "errors": ("InputError",),
+    "inpaint": ("inpaint_frames", "inpaint_video", "restore_frames"),
+    "insert": ("insert_batch", "insert_frames", "insert_video", "plan_insertion"),
+    "track": ("cast_of", "track_frames", "track_video"),
+}
+_HOMES = {name: f"posture.{module}" for module, names in _EXPORTS.items() for name in names}
 
 
 def __getattr__(name: str) -> Any:
