@@ -24,6 +24,8 @@ PRIOR = 0.5
 ADVANTAGE = 2.5  # flow's error over borrowing's, in rehearsal
 MISFIT = -1.5  # the route's cost over the change from one frame to the next
 UNUSUAL = -1.2  # the route's cost over those in rehearsal, if it is higher
+# Flow's error over this squared error a pixel, if it is lower: slow motion needs no donors.
+SLOW, SLOW_ERROR = 1.5, 25
 LENGTH = 1.4
 # Flow's share next to a good frame when the odds are even. Further in, a mix would show ghosts.
 BESIDE = 0.45
@@ -63,6 +65,8 @@ def rehearsed(cutouts: Cutouts, plan: Plan, planner: Planner | None, count: int)
         odds += ADVANTAGE * np.mean([_log_ratio(*pair) for pair in compared])
         usual = fmean(trial.cost for trial in trials if trial.borrowed is not None)
         odds += UNUSUAL * max(np.log(plan.cost / usual), 0)
+    if trials:
+        odds += SLOW * min(fmean(_log_ratio(t.glided, SLOW_ERROR * plan.area) for t in trials), 0)
     odds += ONE_SIDED * (not set(plan.ends) <= plan.bank.own.keys())
     if odds < 0:
         return replace(gliding(plan.subject, plan.bank, plan.gap, rate), error=expected)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from statistics import fmean
 
 import numpy as np
 
@@ -44,6 +45,12 @@ class Plan:
     @property
     def ends(self) -> tuple[int, int]:
         return self.gap.start - 1, self.gap.stop
+
+    @property
+    def area(self) -> float:
+        """Of the subject's box beside the gap, in thumbnail pixels."""
+        sightings = self.subject.sightings
+        return fmean(sightings[end].mask.size for end in self.ends if end in sightings)
 
     def postures(self, times: Sequence[int] | None = None) -> set[int]:
         """Those that it draws from, at the ends and at `times`, by default all."""

@@ -1,7 +1,6 @@
 """What a repair says of itself: its method, its confidence, and what the user should know."""
 
 from collections.abc import Sequence
-from statistics import fmean
 
 import cv2
 import numpy as np
@@ -29,7 +28,7 @@ def confidence(scene: Scene, gap: range, plans: Sequence[Plan]) -> float:
     """From 0 to 1, rising with the PSNR that is expected where things move."""
     area, change = _motion(scene, gap)
     error = change / 4
-    sizes = np.array([_size(plan) for plan in plans])
+    sizes = np.array([plan.area for plan in plans])
     if rehearsed := [index for index, plan in enumerate(plans) if plan.error is not None]:
         total = sum(plans[index].error or 0 for index in rehearsed)
         error = total * sizes.sum() / sizes[rehearsed].sum() / area + 1
@@ -52,11 +51,6 @@ def _motion(scene: Scene, gap: range) -> tuple[int, float]:
     # A movement that ends as it began leaves no difference, though it covers as much.
     area = max(cv2.countNonZero(moving), *(cv2.countNonZero(scene.masks[end]) for end in ends)) + 1
     return area, (cv2.norm(first, last, cv2.NORM_L2SQR, moving) / 3 + 1) / area
-
-
-def _size(plan: Plan) -> float:
-    sightings = plan.subject.sightings
-    return fmean(sightings[end].mask.size for end in plan.ends if end in sightings)
 
 
 def notes(scene: Scene, gap: range, plans: Sequence[Plan], named_donors: bool) -> tuple[str, ...]:
