@@ -19,7 +19,7 @@ Hidden = Mapping[int, np.ndarray]
 # For so long, someone who is never seen again is taken to go on behind what hides them.
 UNSEEN_SECONDS = 3.0
 # A sighting with less than this share of the usual area is partly behind the scenery.
-DWINDLED, DWINDLING_SECONDS = 0.8, 1.5
+DWINDLED, DWINDLING_SECONDS = 0.75, 1.5
 # There, a place that looks empty counts this much, since it may be that very scenery.
 DOUBTED = 40
 
