@@ -76,6 +76,8 @@ class WarmUp:
     """Loads the repair's libraries and kernels on a thread, while the caller decodes."""
 
     def __init__(self) -> None:
+        # The repair's matrices are small, and idle BLAS threads would spin on its cores.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         # OpenCV rewrites sys.path and sys.modules as it loads, so no thread may run beside that.
         import cv2  # noqa: F401
 
@@ -84,7 +86,7 @@ class WarmUp:
         self._cold = jit.is_cold()
         # Each of the decoder's many short calls would else wait 5 ms for the importing thread.
         self._interval = sys.getswitchinterval()
-        sys.setswitchinterval(5e-5)
+        sys.setswitchinterval(1e-3)
         # A sixth of the imports' time goes to searching their objects for garbage.
         self._thresholds = gc.get_threshold()
         gc.set_threshold(100_000)

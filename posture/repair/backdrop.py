@@ -7,6 +7,7 @@ import numpy as np
 
 from compositing.filters import blurred, difference, square
 from compositing.geometry import corners, pulled, scaling, translation
+from posture.jit import thread_map
 from posture.repair.drawing import Drawing, faded, paint, plain
 from posture.repair.glide import Side, glide
 from posture.repair.stage import SMALLEST_SIDE
@@ -31,7 +32,7 @@ def backdrop(
     scene = cutouts.scene
     ends = [frame for frame in (gap.start - 1, gap.stop) if frame in scene.masks]
     depth = cutouts.frame(ends[0]).dtype
-    emptied = [quantised(cutouts.emptied(frame, subjects), depth) for frame in ends]
+    emptied = thread_map(lambda frame: quantised(cutouts.emptied(frame, subjects), depth), ends)
 
     def blended(frame: int) -> np.ndarray:
         share = (frame - gap.start + 1) / (len(gap) + 1)

@@ -9,6 +9,7 @@ import numpy as np
 
 from compositing.geometry import pulled
 from compositing.mattes import over
+from posture.jit import thread_map
 from posture.repair.borrow import borrow, donors_at
 from posture.repair.drawing import Drawing, sketch
 from posture.repair.routes import Planner
@@ -48,14 +49,16 @@ def rehearsed(cutouts: Cutouts, plan: Plan, planner: Planner | None, count: int)
     `cutouts` are those of the thumbnails.
     """
     rate = cutouts.scene.window.source.rate
-    trials = []
-    for hidden in _stretches(plan, count):
+
+    def trial(hidden: range) -> _Trial:
         mock = gliding(plan.subject, plan.bank, hidden, rate)
         mock = borrowing(mock, planner, 1) if planner and plan.strands else mock
         stage, flowed, borrowed = _middle(cutouts, mock)
         error = _error_against(stage, stage.filmed(stage.last // 2) or [])
-        trials.append(_Trial(error(flowed), error(borrowed) if borrowed else None, mock.cost))
-    expected = fmean(trial.glided for trial in trials) if trials else None
+        return _Trial(error(flowed), error(borrowed) if borrowed else None, mock.cost)
+
+    trials = thread_map(trial, _stretches(plan, count))
+    expected = fmean(t.glided for t in trials) if trials else None
     if planner is None or not plan.strands:
         return replace(plan, error=expected)
 
@@ -63,7 +66,7 @@ def rehearsed(cutouts: Cutouts, plan: Plan, planner: Planner | None, count: int)
     odds += MISFIT * np.log(np.clip(plan.cost / (planner.pace + 1e-6), 0.3, 100))
     if compared := [(t.glided, t.borrowed) for t in trials if t.borrowed is not None]:
         odds += ADVANTAGE * np.mean([_log_ratio(*pair) for pair in compared])
-        usual = fmean(trial.cost for trial in trials if trial.borrowed is not None)
+        usual = fmean(t.cost for t in trials if t.borrowed is not None)
         odds += UNUSUAL * max(np.log(plan.cost / usual), 0)
     if trials:
         odds += SLOW * min(fmean(_log_ratio(t.glided, SLOW_ERROR * plan.area) for t in trials), 0)
