@@ -35,7 +35,7 @@ class Camera:
         return self.views[second] @ np.linalg.inv(self.views[first]) if self.views else IDENTITY
 
     def to_world(self, frame: int, points: np.ndarray) -> np.ndarray:
-        return transformed(points, np.linalg.inv(self.views[frame])) if self.views else points
+        return transformed(points, cv2.invert(self.views[frame])[1]) if self.views else points
 
     def from_world(self, frame: int, points: np.ndarray) -> np.ndarray:
         return transformed(points, self.views[frame]) if self.views else points

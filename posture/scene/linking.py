@@ -114,7 +114,7 @@ def rejoin(tracks: list[Track], window: Window, camera: Camera, seconds: float) 
     Their tracks dwindle and grow there, which misleads `link`, and a thin post shows both at once.
     So they are compared as they were a little further from it.
     """
-    rate, joined = window.source.rate, list[Track]()
+    rate, joined, known = window.source.rate, list[Track](), dict[Track, End]()
 
     def whole(track: Track, last: bool) -> End:
         frames = sorted(track.sightings, reverse=last)
@@ -134,10 +134,12 @@ def rejoin(tracks: list[Track], window: Window, camera: Camera, seconds: float) 
             and max(other.sightings) < stop
         ]
         if ended and track.id < 0:
-            tails = [whole(other, True) for other in ended]
+            known |= {other: whole(other, True) for other in ended if other not in known}
+            tails = [known[other] for other in ended]
             costs = _costs(tails, [whole(track, False)], window, 2 * seconds)[:, 0]
             if costs.min() < UNLIKELY:
                 earlier = ended[int(costs.argmin())].sightings
+                del known[ended[int(costs.argmin())]]
                 for frame, seen in track.sightings.items():
                     earlier[frame] = united(earlier[frame], seen) if frame in earlier else seen
                 continue

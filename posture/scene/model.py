@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from posture.jit import thread_map
@@ -15,6 +16,7 @@ from posture.scene.zones import gather_residents
 
 # For so long a mover may be behind something and still be known again.
 BEHIND_SECONDS = 0.5
+MOST_BLOBS, LEAST_FRAMES = 1200, 40
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +35,8 @@ def analyse(window: Window, gap: range) -> Scene:
     movers = find_movers(window, camera)
     # Both sides are followed towards the gap, so that who is who is best known at its ends.
     sides = thread_map(
-        lambda side: follow(side[::-1], movers.masks, window, camera), window.sides(gap)
+        lambda side: follow(_affordable(side, movers.masks)[::-1], movers.masks, window, camera),
+        window.sides(gap),
     )
     ends = {gap.start - 1, gap.stop}
     tracks = [
@@ -51,6 +54,12 @@ def analyse(window: Window, gap: range) -> Scene:
     travellers = _reunited(travellers, gap, window.source.rate)
     part_groups(travellers, gap, window, camera)
     return Scene(window, camera, movers.masks, movers.plates, residents + travellers)
+
+
+def _affordable(side: list[int], masks: dict[int, np.ndarray]) -> list[int]:
+    """The side's nearest frames. Following a crowd is dear, and few of its members gain by it."""
+    blobs = np.cumsum([cv2.connectedComponents(masks[frame])[0] - 1 for frame in side[::4]]) * 4
+    return side[: max(4 * int(np.searchsorted(blobs, MOST_BLOBS)), LEAST_FRAMES)]
 
 
 def _reunited(tracks: list[Track], gap: range, rate: float) -> list[Track]:
