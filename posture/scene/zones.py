@@ -10,6 +10,9 @@ from posture.scene.series import smoothed
 from posture.scene.tracks import Sighting, Track
 from posture.scene.window import Window
 
+# Smoothing over this long takes out a limb's swing, and leaves a walker's course.
+SWING_SECONDS = 0.45
+
 
 def gather_residents(
     tracks: list[Track], masks: dict[int, np.ndarray], window: Window, camera: Camera
@@ -30,8 +33,12 @@ def gather_residents(
     for zone in _places(visited):
         inside = [track for track in tracks if track in paths and _within(paths[track], zone)]
         weights = [sum(seen.area for seen in track.sightings.values()) for track in inside]
-        travelling = [_travels(track, paths[track], window.source.rate) for track in inside]
-        if inside and np.average(travelling, weights=weights) < 0.4 and not _drifts(world, zone):
+        travelling = [_travels(track, paths[track], window) for track in inside]
+        if (
+            inside
+            and np.average(travelling, weights=weights) < 0.4
+            and not _drifts(world, zone, window.source.rate)
+        ):
             residents.append(_resident(zone, world))
             for track in inside:
                 del paths[track]
@@ -61,27 +68,37 @@ def _within(path: np.ndarray, zone: np.ndarray) -> bool:
     return bool(zone[y, x].mean() > 0.5)
 
 
-def _travels(track: Track, path: np.ndarray, rate: float) -> bool:
-    """Whether a track goes far, or keeps going one way at a walker's pace. A limb does neither."""
-    if len(path) < max(3, 0.7 * rate):
+def _travels(track: Track, path: np.ndarray, window: Window) -> bool:
+    """Whether a track goes far, or keeps going one way at a walker's pace.
+
+    A limb may do both, but it swings to and fro, or its track begins and ends in mid-picture.
+    """
+    rate, frames = window.source.rate, track.frames
+    at_edge = any(track.sightings[frame].borders(window.size).any() for frame in frames[[0, -1]])
+    brief = len(path) < min(1.6 * rate, 0.4 * len(window.thumbnails))
+    if len(path) < max(3, 0.7 * rate) or (brief and not at_edge):
         return False
     size = np.percentile([seen.extent for seen in track.sightings.values()], 75)
     path = smoothed(track.frames, path, 0.15 * rate)
     net, length = np.hypot(*(path[-1] - path[0])), np.hypot(*np.diff(path, axis=0).T).sum()
     pace = net / size * rate / np.ptp(track.frames)
-    return bool(
-        np.hypot(*np.ptp(path, axis=0)) > 2.6 * size or (net > 0.75 * length and pace > 0.22)
-    )
+    if length > 3 * np.hypot(*np.ptp(path, axis=0)):
+        return False
+    extent = np.hypot(*np.ptp(smoothed(frames, path, SWING_SECONDS * rate), axis=0))
+    return bool(extent > 2.6 * size or (net > 0.75 * length and pace > 0.22))
 
 
-def _drifts(world: dict[int, np.ndarray], zone: np.ndarray) -> bool:
+def _drifts(world: dict[int, np.ndarray], zone: np.ndarray, rate: float) -> bool:
     """Whether the place is wide because its content moves along, not because that is wide."""
-    columns = np.array(
-        [(mask & zone).sum(axis=0) for mask in world.values()][:: 1 + len(world) // 40]
-    )
-    x, mass = np.arange(columns.shape[1]), columns.sum(axis=1) + 1e-9
+    frames = np.array([*world][:: 1 + len(world) // 60])
+    columns = np.array([(world[frame] & zone).sum(axis=0) for frame in frames])
+    frames, columns = frames[columns.any(axis=1)], columns[columns.any(axis=1)]
+    if len(frames) < 2:
+        return False
+    x, mass = np.arange(columns.shape[1]), columns.sum(axis=1)
     mean = (columns @ x).sum() / mass.sum()
-    return bool(mass @ (columns @ x / mass - mean) ** 2 > 0.8 * (columns @ (x - mean) ** 2).sum())
+    course = smoothed(frames, (columns @ x / mass)[:, None], SWING_SECONDS * rate)[:, 0]
+    return bool(mass @ (course - mean) ** 2 > 0.75 * (columns @ (x - mean) ** 2).sum())
 
 
 def _resident(zone: np.ndarray, world: dict[int, np.ndarray]) -> Track:

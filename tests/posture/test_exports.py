@@ -9,5 +9,7 @@ def test_every_export_is_found():
 
 
 def test_importing_the_package_loads_no_command():
-    script = "import sys, posture; print(*(name for name in sys.modules if 'posture' in name))"
+    script = (
+        "import sys, posture; print(*(name for name in sys.modules if name.startswith('posture')))"
+    )
     assert subprocess.check_output([sys.executable, "-c", script]).split() == [b"posture"]

@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 
@@ -37,6 +38,17 @@ def test_someone_on_the_spot_is_a_resident_whose_zone_holds_the_moving_limbs():
     track = scene_of(example).tracks[0]
     moving = example.masks[0].any(axis=0) & ~example.masks[0].all(axis=0)
     assert track.zone[moving].mean() > 0.98 and track.zone.mean() < 0.4
+
+
+@pytest.mark.parametrize(("period", "sides"), [(30, [1]), (44, [1]), (30, [-1, 1]), (60, [-1, 1])])
+def test_hands_that_sweep_far_are_no_travellers(period, sides):
+    example = walking_example(140, SIZE, figures=[])
+    for time, frame in enumerate(example.frames):
+        angle = 1.3 * np.sin(2 * np.pi * time / period)
+        for side in sides:
+            hand = round(128 + side * (4 + 22 * np.cos(angle))), round(64 + 22 * np.sin(angle))
+            cv2.circle(frame, hand, 6, (20, 20, 60), cv2.FILLED)
+    assert {track.zone is not None for track in scene_of(example).tracks} == {True}
 
 
 def test_the_camera_is_found_and_carried_through_the_gap():
