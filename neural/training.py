@@ -252,6 +252,7 @@ def _processes(device: torch.device) -> Iterator[int]:
     distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
     try:
         yield distributed.get_rank()
+        distributed.barrier()  # one that left early would cut the others' connections
     finally:
         distributed.destroy_process_group()
 

@@ -83,7 +83,8 @@ class WarmUp:
 
         from posture import jit
 
-        self._cold = jit.is_cold()
+        self._compiling, self._said = jit.compiling, False
+        self._compiling.clear()
         # Each of the decoder's many short calls would else wait 5 ms for the importing thread.
         self._interval = sys.getswitchinterval()
         sys.setswitchinterval(1e-3)
@@ -94,8 +95,10 @@ class WarmUp:
         self._thread.start()
 
     def wait(self) -> None:
-        if self._cold:
-            self._cold = False
+        while self._thread.is_alive() and not self._compiling.is_set():
+            self._thread.join(0.1)
+        if self._compiling.is_set() and not self._said:
+            self._said = True
             print("Compiling the kernels; later runs start sooner.", file=sys.stderr, flush=True)
         self._thread.join()
 

@@ -1,20 +1,17 @@
 """Compiling kernels with Numba, and running them on all cores."""
 
-import hashlib
 import os
-import sys
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
-from pathlib import Path
+from functools import cache, partial
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# Every repair runs this module's kernels, so their cache stands for all the others.
-_KERNEL_SOURCE = Path(__file__).absolute().parent / "shape" / "matching.py"
+# Set once a kernel has been compiled rather than loaded from the cache.
+compiling = threading.Event()
 _thread = threading.local()
 
 
@@ -28,6 +25,7 @@ def kernel(function: Callable[..., Any] | None = None, *, fastmath: bool = False
         return partial(kernel, fastmath=fastmath)
     import numba
 
+    _listen()
     compile_ = partial(numba.njit, nogil=True, fastmath=fastmath, error_model="numpy")
     try:
         return compile_(cache=True)(function)
@@ -35,27 +33,18 @@ def kernel(function: Callable[..., Any] | None = None, *, fastmath: bool = False
         return compile_()(function)
 
 
-def is_cold() -> bool:
-    """Whether the kernels still have to be compiled. Does not import Numba."""
-    python = f"py{sys.version_info.major}{sys.version_info.minor}"
-    edited = _KERNEL_SOURCE.stat().st_mtime
-    return not any(
-        index.stat().st_mtime >= edited
-        for folder in _cache_folders(_KERNEL_SOURCE.parent)
-        for index in folder.glob(f"{_KERNEL_SOURCE.stem}.*.{python}*.nbi")
-    )
+@cache
+def _listen() -> None:
+    from numba.core import event
 
+    class Listener(event.Listener):
+        def on_start(self, _: object) -> None:
+            compiling.set()
 
-def _cache_folders(package: Path) -> list[Path]:
-    """Where Numba keeps the compiled kernels of one package."""
-    name = f"{package.name}_{hashlib.sha1(bytes(package), usedforsecurity=False).hexdigest()}"
-    if chosen := os.environ.get("NUMBA_CACHE_DIR"):
-        return [Path(chosen, name)]
-    user = {
-        "darwin": "~/Library/Caches/numba",
-        "win32": "~/AppData/Local/numba/Cache",
-    }.get(sys.platform, os.environ.get("XDG_CACHE_HOME", "~/.cache") + "/numba")
-    return [package / "__pycache__", Path(os.path.expanduser(user), name)]
+        def on_end(self, _: object) -> None:
+            pass
+
+    event.register("numba:compile", Listener())
 
 
 def usable_cores() -> int:

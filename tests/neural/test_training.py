@@ -135,3 +135,4 @@ if __name__ == "__main__":
     from pathlib import Path
 
     train(Seeking, Path(sys.argv[1]), Budget(steps=3), device=CPU)
+    os._exit(0)  # as the command does: gloo's threads can abort the interpreter's shutdown

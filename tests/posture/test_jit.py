@@ -37,12 +37,11 @@ def test_a_kernel_compiles_where_it_cannot_be_cached():
     assert jit.kernel(fastmath=True)(namespace["double"])(21) == 42
 
 
-def test_cold_until_compiled(tmp_path):
+def test_compiling_is_told_from_loading(tmp_path):
     script = (
-        "import sys; from posture.jit import is_cold; print(is_cold(), 'numba' in sys.modules);"
-        "from posture.shape import shape_distances; shape_distances([[[1]], [[0]]]);"
-        "print(is_cold())"
+        "import numpy; from posture import jit; from posture.shape.matching import hungarian;"
+        "hungarian(numpy.eye(2, dtype='f4')); print(jit.compiling.is_set())"
     )
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
-    output = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
-    assert output.split() == ["True", "False", "False"]
+    runs = [subprocess.check_output([sys.executable, "-c", script], env=environment) for _ in "12"]
+    assert b" ".join(runs).split() == [b"True", b"False"]

@@ -76,7 +76,7 @@ def test_a_poor_repair_and_a_first_run_are_announced(make, capsys, monkeypatch):
     module.repair_gap = lambda *a, **k: replace(
         good(*a, **k), confidence=0.4, notes=("few donors",)
     )
-    monkeypatch.setattr(jit, "is_cold", lambda: True)
+    monkeypatch.setattr("posture.repair.gap.warm_up", jit.compiling.set)
     main([str(make()), "--missing", "5,9"])
     out, err = capsys.readouterr()
     assert out.count("will show") == out.count("few donors") == 2
