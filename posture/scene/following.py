@@ -185,7 +185,9 @@ class _Blobs:
         beside, above = max(a0 - x1, x0 - a1) / extent, max(b0 - y1, y0 - b1) / extent
         if self.areas[label] < 0.25 * self.areas[of]:
             return beside < 0.15 and above < 0.3 if claimed else max(beside, above) < 0.08
-        return claimed and beside < 0.1 and above < 0.2
+        # Two wide things above each other are cars in a queue.
+        queueing = above > -0.1 and b1 - b0 < 0.9 * (a1 - a0) and y1 - y0 < 1.1 * (x1 - x0)
+        return claimed and beside < 0.1 and above < 0.2 and not queueing
 
 
 def _claimants(blobs: _Blobs, expected: dict[_Follower, np.ndarray]) -> dict[int, list[_Follower]]:

@@ -10,6 +10,8 @@ from posture.scene.window import Window
 
 # Of the shorter track's frames, the share in which two halves of one body are found stacked.
 STACKED = 0.75
+# One of the halves is this much taller than wide. Cars in a queue are not.
+UPRIGHT = 1.2
 # Colours that are less alike than this, before and after a meeting, are two people's.
 SAME_COLOURS = 0.72
 _SAMPLE = 5
@@ -35,7 +37,8 @@ def _stacked(first: Sighting, second: Sighting) -> bool:
     boxes = np.array([first.box, second.box])
     across, down = boxes[:, 2:].min(axis=0) - boxes[:, :2].max(axis=0)
     widths, heights = (boxes[:, 2:] - boxes[:, :2]).T
-    return bool(across > 0.7 * widths.min() and down > -0.8 * heights.max())
+    upright = (heights > UPRIGHT * widths).any()
+    return bool(upright and across > 0.7 * widths.min() and down > -0.8 * heights.max())
 
 
 def cut_at_swaps(tracks: list[Track], window: Window) -> list[Track]:

@@ -16,7 +16,8 @@ from posture.scene.zones import gather_residents
 
 # For so long a mover may be behind something and still be known again.
 BEHIND_SECONDS = 0.5
-MOST_BLOBS, LEAST_FRAMES = 1200, 40
+# How many blobs are followed on each side, in at least so many frames.
+MOST_BLOBS, LEAST_FRAMES = 1600, 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +36,9 @@ def analyse(window: Window, gap: range) -> Scene:
     movers = find_movers(window, camera)
     # Both sides are followed towards the gap, so that who is who is best known at its ends.
     sides = thread_map(
-        lambda side: follow(_affordable(side, movers.masks)[::-1], movers.masks, window, camera),
+        lambda side: follow(
+            _affordable(side, movers.masks, camera)[::-1], movers.masks, window, camera
+        ),
         window.sides(gap),
     )
     ends = {gap.start - 1, gap.stop}
@@ -56,10 +59,11 @@ def analyse(window: Window, gap: range) -> Scene:
     return Scene(window, camera, movers.masks, movers.plates, residents + travellers)
 
 
-def _affordable(side: list[int], masks: dict[int, np.ndarray]) -> list[int]:
+def _affordable(side: list[int], masks: dict[int, np.ndarray], camera: Camera) -> list[int]:
     """The side's nearest frames. Following a crowd is dear, and few of its members gain by it."""
     blobs = np.cumsum([cv2.connectedComponents(masks[frame])[0] - 1 for frame in side[::4]]) * 4
-    return side[: max(4 * int(np.searchsorted(blobs, MOST_BLOBS)), LEAST_FRAMES)]
+    most = MOST_BLOBS if camera.fixed else MOST_BLOBS // 2  # there, most of them are parallax
+    return side[: max(4 * int(np.searchsorted(blobs, most)), LEAST_FRAMES)]
 
 
 def _reunited(tracks: list[Track], gap: range, rate: float) -> list[Track]:

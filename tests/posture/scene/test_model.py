@@ -5,6 +5,7 @@ import pytest
 from compositing.geometry import pulled, size_of
 from compositing.mattes import over
 from posture.example import Figure, walking_example
+from posture.scene.casting import find_cast
 from posture.scene.cutouts import Cutouts
 from posture.scene.model import analyse
 from posture.scene.series import bridge, smoothed
@@ -49,6 +50,14 @@ def test_hands_that_sweep_far_are_no_travellers(period, sides):
             hand = round(128 + side * (4 + 22 * np.cos(angle))), round(64 + 22 * np.sin(angle))
             cv2.circle(frame, hand, 6, (20, 20, 60), cv2.FILLED)
     assert {track.zone is not None for track in scene_of(example).tracks} == {True}
+
+
+def test_cars_in_a_queue_keep_their_own_ids():
+    frames = walking_example(70, (128, 256), figures=[]).frames
+    for time, frame in enumerate(frames):
+        for top, colour in ((10, (20, 20, 160)), (36, (240, 240, 240))):
+            frame[top + 2 * time : top + 2 * time + 20, 45:80] = colour
+    assert len(find_cast(ArraySource(frames, 25)).subjects) == 2
 
 
 def test_the_camera_is_found_and_carried_through_the_gap():
