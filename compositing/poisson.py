@@ -1,5 +1,6 @@
 """Poisson blending (Pérez et al. 2003), by conjugate gradients with a multigrid preconditioner."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import cv2
@@ -12,6 +13,8 @@ LAST_STEP = 2.5
 MOST_STEPS = 40
 # Unknowns that are solved for directly.
 COARSEST = 60
+# With more pixels than this, the CPU solves for each channel on a thread of its own.
+LARGE = 100_000
 
 
 def poisson_blend(source: Array, target: Array, mask: Array, *, mixed: bool = False) -> Array:
@@ -34,19 +37,28 @@ def poisson_blend(source: Array, target: Array, mask: Array, *, mixed: bool = Fa
         return result
     near = np.s_[max(y - 1, 0) : y + height + 1, max(x - 1, 0) : x + width + 1]
     source, target, inside = source[near], target[near], inside[near]
-    grids = _grids(inside.astype(np.float32), ops)
-    # What is added to the source: it is smooth, and outside the mask it is known.
-    offset, within = target - source, grids[0].inside
-    load = ops.cross_sum(offset - offset * within)
-    if mixed:
-        _add_stronger_gradients(load, offset, target + source)
-    load *= within
-    added = _solve(load, grids, cv2.countNonZero(inside), ops)
-    if inside.all():
-        added -= added.mean((0, 1))
-    added -= offset
-    added *= within
-    result[near] += added
+    apart = isinstance(source, np.ndarray) and inside.size > LARGE
+    grids = _grids(inside.astype(np.float32), ops, 1 if apart else 3)
+
+    def change(source: Array, target: Array) -> Array:
+        # What is added to the source: it is smooth, and outside the mask it is known.
+        offset, within = target - source, grids[0].inside
+        load = ops.cross_sum(offset - offset * within)
+        if mixed:
+            _add_stronger_gradients(load, offset, target + source)
+        load *= within
+        added = _solve(load, grids, cv2.countNonZero(inside) * (1 if apart else 3), ops)
+        if inside.all():
+            added -= added.mean((0, 1))
+        added -= offset
+        added *= within
+        return added
+
+    if apart:
+        with ThreadPoolExecutor(3) as pool:
+            result[near] += cv2.merge(list(pool.map(change, cv2.split(source), cv2.split(target))))
+    else:
+        result[near] += change(source, target)
     return result
 
 
@@ -62,7 +74,7 @@ def _add_stronger_gradients(load: Array, offset: Array, total: Array) -> None:
 
 @dataclass(frozen=True)
 class _Grid:
-    """The operator x -> `inside` * (`centre` * x - cross_sum(x)), in arrays of three channels.
+    """The operator x -> `inside` * (`centre` * x - cross_sum(x)), in arrays of the picture's channels.
 
     `relaxation` is `inside` / `centre`. The coarsest grid has the operator's `inverse` as well.
     """
@@ -73,7 +85,7 @@ class _Grid:
     inverse: np.ndarray | None
 
 
-def _grids(inside: np.ndarray, ops: Operations) -> list[_Grid]:
+def _grids(inside: np.ndarray, ops: Operations, channels: int) -> list[_Grid]:
     """From the finest to the coarsest. Masks are small, so this is worked out on the CPU."""
     host, grids = operations(inside), []
     ties = host.cross_sum(1 - inside) * inside
@@ -81,7 +93,7 @@ def _grids(inside: np.ndarray, ops: Operations) -> list[_Grid]:
         centre = host.cross_sum(inside) + ties
         last = cv2.countNonZero(inside) <= COARSEST
         planes = inside, centre, inside / np.maximum(centre, np.float32(1))
-        spread = [ops.put(cv2.merge([plane] * 3)) for plane in planes]
+        spread = [ops.put(cv2.merge([plane] * channels)) for plane in planes]
         grids.append(
             _Grid(spread[0], spread[1], spread[2], _inverse(inside, centre) if last else None)
         )
@@ -101,7 +113,7 @@ def _inverse(inside: np.ndarray, centre: np.ndarray) -> np.ndarray:
     return np.linalg.inv(np.diag(centre[rows, columns] + 1e-4) - (apart <= 1))
 
 
-def _solve(residual: Array, grids: list[_Grid], area: float, ops: Operations) -> Array:
+def _solve(residual: Array, grids: list[_Grid], unknowns: int, ops: Operations) -> Array:
     """Flexible conjugate gradients, since the V-cycle is not quite symmetric."""
 
     def dot(first: Array, second: Array) -> float:
@@ -123,7 +135,7 @@ def _solve(residual: Array, grids: list[_Grid], area: float, ops: Operations) ->
             break
         length = dot(direction, residual) / energy
         ops.accumulate(solution, direction, length)
-        if length**2 * dot(direction, direction) < 3 * area * LAST_STEP**2:
+        if length**2 * dot(direction, direction) < unknowns * LAST_STEP**2:
             break
         ops.accumulate(residual, image, length)
     return solution
@@ -132,7 +144,8 @@ def _solve(residual: Array, grids: list[_Grid], area: float, ops: Operations) ->
 def _v_cycle(load: Array, grids: list[_Grid], ops: Operations) -> Array:
     grid = grids[0]
     if grid.inverse is not None:
-        inside, solution = ops.get(grid.inside)[..., 0] > 0, np.zeros(load.shape, np.float32)
+        inside = np.atleast_3d(ops.get(grid.inside))[..., 0] > 0
+        solution = np.zeros(load.shape, np.float32)
         solution[inside] = grid.inverse @ ops.get(load)[inside]
         return ops.put(solution)
     solution = load * grid.relaxation  # a damped Jacobi step from zero

@@ -44,9 +44,11 @@ def mask_of(kind, size):
     return mask
 
 
+@pytest.mark.parametrize("large", [0, 10**6])
 @pytest.mark.parametrize("mixed", [False, True])
 @pytest.mark.parametrize("kind", ["inner", "corner", "ragged", "specks", "all but one"])
-def test_agrees_with_a_sparse_solve(kind, mixed):
+def test_agrees_with_a_sparse_solve(kind, mixed, large, monkeypatch):
+    monkeypatch.setattr("compositing.poisson.LARGE", large)
     (source, target), mask = pictures((45, 58)), mask_of(kind, (45, 58))
     before = source.copy(), target.copy()
     result = poisson_blend(source, target, mask, mixed=mixed)
