@@ -74,7 +74,7 @@ def _add_stronger_gradients(load: Array, offset: Array, total: Array) -> None:
 
 @dataclass(frozen=True)
 class _Grid:
-    """The operator x -> `inside` * (`centre` * x - cross_sum(x)), in arrays of the picture's channels.
+    """The operator x -> `inside` * (`centre` * x - cross_sum(x)), for one channel or three.
 
     `relaxation` is `inside` / `centre`. The coarsest grid has the operator's `inverse` as well.
     """
