@@ -13,9 +13,11 @@ import numpy as np
 
 from posture.evaluation.ding import ding_route
 from posture.evaluation.measures import iou, smoothness
+from posture.ranges import runs
+from posture.repair.gap import repair_gap
 from posture.repair.ling import STEPS, ling_route
 from posture.repair.methods import CHOOSERS
-from posture.repair.outlines import auto_silhouettes
+from posture.source import ArraySource
 
 
 def nearer_end(masks, frames, gap, direction):
@@ -39,6 +41,15 @@ ABLATIONS = {"ling": METHODS["ling"]} | {
     f"no {' or '.join(steps)}": by(ling_route, without=steps)
     for steps in [*([step] for step in STEPS), ["angle", "mrf"]]
 }
+
+
+def auto_silhouettes(masks, frames, gap, direction):
+    """The gap's (L, H, W) masks, from repairing a film of the aligned (N, H, W) `masks`."""
+    film = np.zeros((max(frames[-1] + 1, gap.stop), *masks.shape[1:], 3), np.uint8)
+    film[frames] = 255 * masks[..., None]
+    absent = runs(~np.isin(np.arange(len(film)), frames))
+    repair = repair_gap(ArraySource(film, 25), gap, unusable=absent)
+    return np.array([image[..., 0] > 127 for image in repair.frames])
 
 
 def centred(masks):

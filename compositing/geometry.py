@@ -34,6 +34,10 @@ def size_of(image: np.ndarray) -> tuple[int, int]:
     return image.shape[1], image.shape[0]
 
 
+def box_size(box: tuple[int, ...]) -> tuple[int, int]:
+    return box[2] - box[0], box[3] - box[1]
+
+
 @lru_cache(maxsize=32)
 def grid(size: tuple[int, int]) -> np.ndarray:
     """The (H, W, 2) map that takes every pixel to itself. Shared, so read-only."""

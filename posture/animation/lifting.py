@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from compositing.filters import blurred, difference, disc, square, weighted
-from compositing.geometry import translation
+from compositing.geometry import box_size, translation
 from compositing.keying import key, slack_for
 from compositing.mattes import shadow_support
 from compositing.plates import mean_plate
@@ -130,7 +130,7 @@ class Lifter(Cutouts):
         """Something in a thumbnail's box, in a box of the full picture."""
         (x, y), flags = 1 / self._zoom, cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         left, top = (box[0] + 0.5) * x - 0.5 - near[0], (box[1] + 0.5) * y - 0.5 - near[1]
-        size, matrix = (box[2] - box[0], box[3] - box[1]), np.array([[x, 0, left], [0, y, top]])
+        size, matrix = box_size(box), np.array([[x, 0, left], [0, y, top]])
         return cv2.warpAffine(small, matrix, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
 
     def _background(self, frame: int, box: Box) -> np.ndarray:

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from compositing.filters import blurred, difference, disc, spread, square, weighted
-from compositing.geometry import corners, scaling, size_of, transformed, translation
+from compositing.geometry import box_size, corners, scaling, size_of, transformed, translation
 from compositing.keying import key
 from compositing.segmentation import cut_out
 from posture.animation.paths import Paths, centres_of, heights_of, start_of
@@ -128,7 +128,7 @@ def _place(
     to_frame = to_frame @ translation(*np.subtract(home[:2], centres_of(first) - 0.5))
     box = box_around(transformed(corners((0, 0, *size_of(layer))), to_frame), size)
     if box[0] < box[2] and box[1] < box[3]:
-        to_box, room = translation(-box[0], -box[1]) @ to_frame, (box[2] - box[0], box[3] - box[1])
+        to_box, room = translation(-box[0], -box[1]) @ to_frame, box_size(box)
         canvas.lay(moved(layer, to_box, room), box)
 
 
@@ -146,7 +146,7 @@ def _filling(image: np.ndarray, hole: np.ndarray, unknown: np.ndarray) -> tuple[
 
 def _likest_patch(image: np.ndarray, box: Box, unknown: np.ndarray) -> np.ndarray | None:
     """The float32 pixels of a box's size nearby, all known, that are most like its known ones."""
-    width, height = box[2] - box[0], box[3] - box[1]
+    width, height = box_size(box)
     near = box_around(corners(box), size_of(image), 2 * max(width, height))
     pixels, hidden = as_float(image[region(near)]), unknown[region(near)].astype(np.float32)
     known = 1 - unknown[region(box)].astype(np.float32)

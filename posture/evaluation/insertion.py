@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from compositing.filters import difference, square
-from compositing.geometry import corners, translation, warped
+from compositing.geometry import box_size, corners, translation, warped
 from posture.insertion.drawing import Insertion
 from posture.insertion.lifting import moved
 from posture.scene.cutouts import as_float, box_around, region
@@ -153,7 +153,7 @@ def _samples(
     cues = {cue.frame: cue for cue in insertion.cues}
 
     def sample(frame: int, box: tuple[int, int, int, int]) -> Sample:
-        at, size = cues[frame].source_frame, (box[2] - box[0], box[3] - box[1])
+        at, size = cues[frame].source_frame, box_size(box)
         matrix = translation(-box[0], -box[1]) @ cues[frame].matrix
 
         def placed(mask: np.ndarray) -> np.ndarray:

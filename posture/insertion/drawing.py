@@ -7,7 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from compositing.devices import Operations
-from compositing.geometry import corners, translation
+from compositing.geometry import box_size, corners, translation
 from compositing.harmonising import relighting
 from compositing.keying import Matte, behind, key, slack_for
 from posture.insertion.course import Course
@@ -73,7 +73,7 @@ class Insertion:
         behind_movers = Backgrounds(self.scene.cast, nearer)
         for index, cue in enumerate(self.cues):
             box = self._box(cue, method)
-            to_patch, size = translation(-box[0], -box[1]), (box[2] - box[0], box[3] - box[1])
+            to_patch, size = translation(-box[0], -box[1]), box_size(box)
             if not (subject := lifter.lift(cue.source_frame, to_patch @ cue.matrix, size)):
                 continue
             pixels = self.scene.crop(cue.frame, box)
@@ -117,7 +117,7 @@ class Insertion:
     ) -> Matte | None:
         """The nearer movers."""
         frame, cast = patches.frame, self.scene.cast
-        to_patch, size = translation(-box[0], -box[1]), (box[2] - box[0], box[3] - box[1])
+        to_patch, size = translation(-box[0], -box[1]), box_size(box)
         sightings = [cast[id][frame] for id in ids if frame in cast[id]]
         if not sightings:
             return None

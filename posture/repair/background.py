@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from compositing.filters import blurred, difference, spread, square, weighted
-from compositing.geometry import corners, grid, pulled, transformed, translation
+from compositing.geometry import box_size, corners, grid, pulled, transformed, translation
 from posture.repair.seams import seam_misfit
 from posture.repair.texture import textured
 from posture.scene.bodies import quick_flow
@@ -91,7 +91,7 @@ class Background:
         margin = 8 + 4 * min(cv2.distanceTransform(unseen, cv2.DIST_C, 3).max(), 15)
         near = corners(np.array([x, y, x + width, y + height]) + margin * np.array([-1, -1, 1, 1]))
         box = self._box(key, transformed(near, self._scene.window.to_full), served)
-        size, whole = (box[2] - box[0], box[3] - box[1]), (0, 0, *cutouts.size)
+        size, whole = box_size(box), (0, 0, *cutouts.size)
         total, weights = np.zeros((*size[::-1], 3), np.float32), np.zeros(size[::-1], np.float32)
         for frame, clear in sorted(views.items()):
             image = as_float(self._moved(cutouts.frame(frame), frame, whole, key, box))
@@ -199,7 +199,7 @@ class Background:
 
     def _beside_hole(self, frame: int, box: Box) -> np.ndarray:
         """1 for a frame's pixels that are no mover's, right up to the edge of its hole."""
-        scene, size = self._scene, (box[2] - box[0], box[3] - box[1])
+        scene, size = self._scene, box_size(box)
         movers = cv2.dilate(
             scene.masks[frame] & ~self._holes.hiding.get(frame, np.uint8(0)), square(2)
         )
@@ -212,7 +212,7 @@ class Background:
 
     def _inside(self, key: int, frame: int, box: Box) -> np.ndarray:
         """1 where a box of the key frame lies within another frame, fading out towards its edge."""
-        size, (width, height) = (box[2] - box[0], box[3] - box[1]), self._cutouts.size
+        size, (width, height) = box_size(box), self._cutouts.size
         if not self._moving:
             return np.ones(size[::-1], np.float32)
         x, y = cv2.split(transformed(grid(size), self._between(key, frame) @ translation(*box[:2])))
@@ -247,7 +247,7 @@ class Background:
         self, image: np.ndarray, frame: int, own: Box, target: int, box: Box, exact: bool = False
     ) -> np.ndarray:
         """A box of the target frame, from the `image` in a box of another."""
-        size = box[2] - box[0], box[3] - box[1]
+        size = box_size(box)
         to_image = (
             translation(-own[0], -own[1]) @ self._between(target, frame) @ translation(*box[:2])
         )
@@ -265,7 +265,7 @@ class Background:
         """The smooth flow in a box of the target that the camera's homography leaves over."""
         scene, to_small = self._scene, np.linalg.inv(self._scene.window.to_full)
         near = box_around(transformed(corners(box), to_small), scene.window.size, 16)
-        size, part = (box[2] - box[0], box[3] - box[1]), region(near)
+        size, part = box_size(box), region(near)
         known = (self._small(1 - self._busy(frame), frame, target) & (1 - self._busy(target)))[part]
         if known.sum() < 100:
             return np.zeros((*size[::-1], 2), np.float32)

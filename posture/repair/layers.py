@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from compositing.filters import blurred, weighted
-from compositing.geometry import corners, pulled, resizing, transformed, translation
+from compositing.geometry import box_size, corners, pulled, resizing, transformed, translation
 from compositing.mattes import over
 from posture.repair.drawing import Drawing, paint
 from posture.repair.stage import Stage
@@ -44,17 +44,19 @@ class Layer:
             box_around(transformed(outline, to_frame), stage.cutouts.size)
             for outline in (corners((0, 0, *stage.size)) - 0.5, stage.outline)
         )
-        size, from_box = _size(box), translation(*box[:2])
+        size, from_box = box_size(box), translation(*box[:2])
         if min(size) <= 0:
             return None
         drawing, to_stage = self.draw(time), np.linalg.inv(to_frame) @ from_box
         inner = box_around(corners(inner) - box[:2], size)
-        if np.prod(_size(inner)) > 0.7 * np.prod(size):
+        if np.prod(box_size(inner)) > 0.7 * np.prod(size):
             image = paint(drawing, to_stage, size)
         else:
             coarse = -(-size[0] // SHADOW_STEP), -(-size[1] // SHADOW_STEP)
             image = cv2.resize(paint(drawing, to_stage @ resizing(coarse, size), coarse), size)
-            image[region(inner)] = paint(drawing, to_stage @ translation(*inner[:2]), _size(inner))
+            image[region(inner)] = paint(
+                drawing, to_stage @ translation(*inner[:2]), box_size(inner)
+            )
         if (shown := self._shown(frame)) is not None:
             to_world = np.linalg.inv(from_world) @ from_box
             image = weighted(image, pulled(shown, to_world, size, cv2.BORDER_REPLICATE))
@@ -68,10 +70,6 @@ class Layer:
             return None
         feet = self.nearness(frame)[1] - 0.1 * self.stage.scales.mean()
         return (self.occluders < max(feet, 1)).astype(np.float32)
-
-
-def _size(box: Box) -> tuple[int, int]:
-    return box[2] - box[0], box[3] - box[1]
 
 
 def composite(background: np.ndarray, layers: Iterable[Layer], frame: int) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 
 from posture.repair.routes import Strand
 from posture.scene.bank import Bank
-from posture.scene.series import bridge, smoothed
+from posture.scene.series import bridge, interpolated, smoothed
 
 # How far a path may leave the straight line, in body heights, and how much of that is followed.
 MOST_BEND, BEND_TRUST = 0.25, 0.65
@@ -51,9 +51,7 @@ def borrowed_path(
     centres, scales = own
     steps, total = np.zeros((len(scales) - 1, 2)), np.zeros(len(scales) - 1)
     for strand in strands:
-        places = np.column_stack(
-            [np.interp(strand.postures, np.arange(len(bank)), c) for c in bank.centres.T]
-        )
+        places = interpolated(strand.postures, np.arange(len(bank)), bank.centres)
         nearest = np.rint(strand.postures[1:]).astype(int)
         step = np.diff(places, axis=0) * (scales[1:] / bank.scales[nearest])[:, None]
         step[:, 0] *= bank.signs[nearest]

@@ -30,6 +30,7 @@ from posture.errors import InputError
 from posture.scene.camera import Camera, find_camera
 from posture.scene.model import Scene
 from posture.scene.movers import find_movers
+from posture.scene.series import interpolated
 from posture.scene.tracks import Sighting, Track, sighting
 from posture.scene.window import Window
 from posture.source import FrameSource
@@ -152,7 +153,7 @@ class Cast:
         if id in self.given_boxes:
             return dict(self.given_boxes[id])
         subject = self[id]
-        boxes = _interpolated(
+        boxes = interpolated(
             np.array(subject.span), np.array(list(subject)), subject.table()[:, :4]
         )
         if not subject.stays:
@@ -240,10 +241,6 @@ def camera_of(window: Window) -> Camera:
     """The camera of a window without a gap. The world is its middle frame."""
     middle = list(window.thumbnails)[len(window.thumbnails) // 2]
     return find_camera(window, range(middle, middle))
-
-
-def _interpolated(wanted: np.ndarray, frames: np.ndarray, values: np.ndarray) -> np.ndarray:
-    return np.column_stack([np.interp(wanted, frames, column) for column in values.T])
 
 
 def _steadied(boxes: np.ndarray, rate: float) -> np.ndarray:

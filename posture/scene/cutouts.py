@@ -11,7 +11,15 @@ import cv2
 import numpy as np
 
 from compositing.filters import blurred, difference, largest_channel, square, weighted
-from compositing.geometry import corners, pulled, resizing, size_of, transformed, translation
+from compositing.geometry import (
+    box_size,
+    corners,
+    pulled,
+    resizing,
+    size_of,
+    transformed,
+    translation,
+)
 from compositing.mattes import lift, shadow_support
 from compositing.plates import light_change, mean_plate
 from posture.jit import thread_map
@@ -217,13 +225,13 @@ class Cutouts:
 
         def layers(part: Box) -> tuple[np.ndarray, ...]:
             def enlarged(image: np.ndarray) -> np.ndarray:
-                size = part[2] - part[0], part[3] - part[1]
+                size = box_size(part)
                 return pulled(image, to_small @ translation(*part[:2]), size, cv2.BORDER_REPLICATE)
 
             plate = self.plate(frame, part)
-            return plate if light is None else plate + enlarged(light), *map(
-                enlarged, (support, solid)
-            )
+            if light is not None:
+                plate = plate + enlarged(light)
+            return plate, enlarged(support), enlarged(solid)
 
         return box, layers
 
@@ -285,7 +293,7 @@ class Cutouts:
         matrix = (scene.camera.between if small else self._between)(frame, key) @ translation(
             *box[:2]
         )
-        size = box[2] - box[0], box[3] - box[1]
+        size = box_size(box)
         return as_float(pulled(plate, matrix, size, cv2.BORDER_REPLICATE))
 
     def _between(self, first: int, second: int) -> np.ndarray:

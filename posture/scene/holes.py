@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from compositing.filters import blurred, disc, spread, square
-from compositing.geometry import corners, pulled, transformed, translation
+from compositing.geometry import box_size, corners, pulled, transformed, translation
 from posture.jit import thread_map
 from posture.scene.cast import Cast, camera_of
 from posture.scene.casting import find_tracks
@@ -69,7 +69,7 @@ class Holes:
 def enlarged(window: Window, image: np.ndarray, box: Box) -> np.ndarray:
     """A full-size box of something that is given at the thumbnails' size."""
     to_small = np.linalg.inv(window.to_full) @ translation(*box[:2])
-    return pulled(image, to_small, (box[2] - box[0], box[3] - box[1]), cv2.BORDER_REPLICATE)
+    return pulled(image, to_small, box_size(box), cv2.BORDER_REPLICATE)
 
 
 @dataclass(frozen=True)

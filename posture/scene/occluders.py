@@ -37,12 +37,13 @@ def find_occluders(scene: Scene) -> np.ndarray | None:
     visits = np.zeros(expected.shape, np.uint16)
     for mask in scene.masks.values():
         visits += mask
-    hides = (expected >= LEAST_PASSES) & (visits <= 0.1 * expected)
+    unvisited = visits <= 0.1 * expected
+    hides = (expected >= LEAST_PASSES) & unvisited
     solid = cv2.morphologyEx(hides.view(np.uint8), cv2.MORPH_OPEN, square(1))
     plate = scene.plates[max(scene.plates)]
     depths = np.zeros_like(feet)
     for patch in _outlined(solid, plate):
-        depths[_whole(patch, plate, visits <= 0.1 * expected)] = feet[patch].max()
+        depths[_whole(patch, plate, unvisited)] = feet[patch].max()
     return depths if depths.any() else None
 
 

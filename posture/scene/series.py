@@ -19,7 +19,7 @@ def bridge(frames: np.ndarray, values: np.ndarray, wanted: range) -> np.ndarray:
     span = np.union1d(span, frames[np.argsort(np.abs(frames - wanted.start))[:1]])
     span = np.arange(span[0], span[-1] + 1)
     known = np.isin(span, frames)
-    path = np.column_stack([np.interp(span, frames, column) for column in values.T])
+    path = interpolated(span, frames, values)
     if len(frames) > 1 and not known.all():
         near = np.argsort(np.abs(frames[1:] - (wanted.start + wanted.stop) / 2))
         near = near[: 2 * CONTEXT + 4]
@@ -72,3 +72,8 @@ def smoothed(
     centred = offset - mean
     variance = (weight * centred**2).sum(axis=1, keepdims=True) + 1e-3
     return (weight * (1 - mean * centred / variance)) @ values
+
+
+def interpolated(wanted: np.ndarray, frames: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The (N, D) values on rising `frames`, joined by straight lines, at `wanted`."""
+    return np.column_stack([np.interp(wanted, frames, column) for column in values.T])

@@ -6,6 +6,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
+from compositing.geometry import box_size
 from posture.scene.camera import Camera
 
 
@@ -41,7 +42,7 @@ class Sighting:
     def within(self, box: tuple[int, int, int, int]) -> np.ndarray:
         """Its mask in any box x0, y0, x1, y1 of the thumbnail."""
         shift = np.array([[1.0, 0, self.x - box[0]], [0, 1, self.y - box[1]]])
-        size = box[2] - box[0], box[3] - box[1]
+        size = box_size(box)
         return cv2.warpAffine(self.mask, shift, size, flags=cv2.INTER_NEAREST)
 
     def borders(self, size: tuple[int, int]) -> np.ndarray:
