@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from posture.insertion.footage import Footage, steady
+from posture.scene.series import interpolated
 
 # Seconds over which the bobbing of a stride is averaged out of the feet, and out of the size.
 FEET_SMOOTHING, SIZE_SMOOTHING = 0.25, 0.8
@@ -46,18 +47,20 @@ def course_of(footage: Footage, id: int) -> Course:
     in_shot = (shot.start <= seen) & (seen < shot.stop)
     seen, table = seen[in_shot], table[in_shot]
     frames = np.arange(seen[0], seen[-1] + 1)
-    boxes = _between(frames, np.array(sorted(known)), np.array([known[f] for f in sorted(known)]))
+    boxes = interpolated(
+        frames, np.array(sorted(known)), np.array([known[f] for f in sorted(known)])
+    )
 
     edges = np.hstack([table[:, :2] < 1, table[:, 2:4] > np.subtract(footage.cast.size, 1)])
     # Someone who is filmed from the knees up is as whole as they get.
-    cut = _between(frames, seen, edges & (edges.mean(axis=0) < 0.9)) > 0
+    cut = interpolated(frames, seen, edges & (edges.mean(axis=0) < 0.9)) > 0
     whole = np.isin(frames, seen[table[:, 7] == 0]) & ~cut.any(axis=1)
     measured = whole if whole.sum() > 2 else np.ones_like(whole)
 
     soles = (boxes[:, 0] + boxes[:, 2]) / 2 + 1j * boxes[:, 3]
     if id not in footage.cast.given_boxes:
         # The box's middle sways with the limbs, and the body's does not.
-        sway = _between(frames, seen, table[:, 5:6])[:, 0] * footage.zoom - soles.real
+        sway = interpolated(frames, seen, table[:, 5:6])[:, 0] * footage.zoom - soles.real
         soles += (sway - np.median(sway[measured])) * ~cut.any(axis=1)
     origin, camera = np.zeros(len(frames), complex), np.ones(len(frames), complex)
     for i in range(1, len(frames)):
@@ -90,7 +93,3 @@ def _spanning(marks: np.ndarray, runs: np.ndarray) -> np.ndarray:
         at = np.flatnonzero(marks & (numbers == number))
         spanned[at[0] : at[-1] + 1] = True
     return spanned
-
-
-def _between(wanted: np.ndarray, frames: np.ndarray, values: np.ndarray) -> np.ndarray:
-    return np.column_stack([np.interp(wanted, frames, column) for column in values.T])

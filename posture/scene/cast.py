@@ -1,6 +1,6 @@
 """The cast: everyone who moves in a clip, under ids that every command shares.
 
-`posture.scene.casting` makes a cast, from motion or from the user's boxes or masks. It holds no
+`posture.scene.casting` makes a cast, from motion or from the user's boxes. It holds no
 pictures, only some 200 bytes for each subject in each frame. The pixels come back a stretch at a
 time, as the same `Scene` that a repair works on::
 

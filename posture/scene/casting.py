@@ -1,4 +1,4 @@
-"""Making a clip's `Cast`: from motion alone, from the user's boxes, or from the user's masks.
+"""Making a clip's `Cast`: from motion alone, or from the user's boxes.
 
 Each function reads the clip once, in overlapping windows of bounded size, and gives the same
 cast on every run. `size` is that of the thumbnails, and `progress` is told the frames done.
@@ -10,7 +10,6 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from compositing.filters import square
 from posture.errors import InputError
 from posture.scene.bodies import Segmenter, boxed_bodies, resident_body
 from posture.scene.camera import Camera
@@ -21,7 +20,7 @@ from posture.scene.mending import cut_at_swaps, joined_halves
 from posture.scene.movers import Movers, evenly, find_movers
 from posture.scene.outlines import filled_out
 from posture.scene.shots import is_cut
-from posture.scene.tracks import Sighting, Track, sighting
+from posture.scene.tracks import Sighting, Track
 from posture.scene.vetting import real_movers
 from posture.scene.window import Window, thumbnail_size
 from posture.scene.zones import gather_residents
@@ -183,45 +182,6 @@ def cast_from_boxes(
                 subjects[id].add(body)
     subjects = {id: subject for id, subject in subjects.items() if subject}
     return Cast(source, size, [range(*shot) for shot in shots.items()], subjects, boxes)
-
-
-def cast_from_masks(
-    source: FrameSource,
-    masks: Sequence[np.ndarray] | np.ndarray,
-    *,
-    size: tuple[int, int] | None = None,
-    progress: Progress | None = None,
-) -> Cast:
-    """Take the subjects from a full-size (H, W) picture of ids for each frame; True is id 1."""
-    if len(masks) != len(source) or masks[0].shape != source.size[::-1]:
-        raise InputError(
-            f"there are {len(masks)} masks of shape {masks[0].shape} for "
-            f"{len(source)} frames of shape {source.size[::-1]}"
-        )
-    size = size or thumbnail_size(source.size)
-    subjects: dict[int, Subject] = {}
-    shots = {}
-    for stretch in _stretches(source, size, progress):
-        shots[stretch.shot_start] = stretch.new.stop
-        for frame in stretch.new:
-            for id, seen in _labelled(frame, masks[frame], size):
-                subjects.setdefault(id, Subject()).add([seen])
-    ordered = dict(sorted(subjects.items()))
-    return Cast(source, size, [range(*shot) for shot in shots.items()], ordered)
-
-
-def _labelled(
-    frame: int, labels: np.ndarray, size: tuple[int, int]
-) -> Iterator[tuple[int, Sighting]]:
-    masks = {}
-    for id in np.unique(labels[labels > 0]).astype(int).tolist():
-        cover = cv2.resize((labels == id) * np.float32(1), size, interpolation=cv2.INTER_AREA)
-        masks[id] = (cover >= min(0.4, cover.max())).view(np.uint8)
-    crowd = sum(cv2.dilate(mask, square(1)) for mask in masks.values())
-    for id, mask in masks.items():
-        seen = sighting(frame, 0, 0, mask)
-        touches = (mask * crowd).max() > 1
-        yield id, sighting(frame, 0, 0, mask, seen.centre) if touches else seen
 
 
 def _stretches(
