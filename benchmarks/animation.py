@@ -12,8 +12,9 @@ from pathlib import Path
 
 import numpy as np
 
+from compositing.boxes import heights_of
 from posture.animate import animate_frames, animate_video
-from posture.animation.paths import heights_of, load_paths
+from posture.animation.paths import load_paths
 from posture.animation.postures import direct
 from posture.animation.take import Take, boxes_in, cast_around
 from posture.evaluation.animation import (

@@ -35,10 +35,11 @@ from insertion import (
 
 from posture import media
 from posture.evaluation.insertion import Scores, detector_recall, score_insertion
-from posture.insertion.footage import Footage, Reader
 from posture.insertion.methods import METHODS, Style
 from posture.insertion.placement import Placement
 from posture.insertion.planning import Planner
+from posture.insertion.reader import Reader
+from posture.scene.footage import Footage
 from posture.source import ArraySource
 from posture.track import cast_of
 from posture.training.patches import cut, first_held_out

@@ -24,7 +24,7 @@ from posture.evaluation.animation import background_of, fid, inception_features,
 from posture.media.excerpt import Excerpt
 from posture.report import Observer
 from posture.scene.cast import Cast
-from posture.scene.movers import evenly
+from posture.scene.series import evenly
 from posture.track import cast_of
 from posture.training.patches import first_held_out
 

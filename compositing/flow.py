@@ -53,3 +53,12 @@ def _untorn(flow: np.ndarray) -> np.ndarray:
 
 def _slopes(flow: np.ndarray) -> list[np.ndarray]:
     return [cv2.Sobel(flow, -1, *axis, scale=1 / 8) for axis in ((1, 0), (0, 1))]
+
+
+def quick_flow(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The rough flow between two RGB thumbnails, or parts of them."""
+    if min(first.shape[:2]) < 32:  # less than the flow's pyramid needs
+        return np.zeros((*first.shape[:2], 2), np.float32)
+    flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
+    flow.setFinestScale(1)
+    return flow.calc(*(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in (first, second)), None)

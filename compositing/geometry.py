@@ -34,10 +34,6 @@ def size_of(image: np.ndarray) -> tuple[int, int]:
     return image.shape[1], image.shape[0]
 
 
-def box_size(box: tuple[int, ...]) -> tuple[int, int]:
-    return box[2] - box[0], box[3] - box[1]
-
-
 @lru_cache(maxsize=32)
 def grid(size: tuple[int, int]) -> np.ndarray:
     """The (H, W, 2) map that takes every pixel to itself. Shared, so read-only."""
@@ -51,6 +47,8 @@ def pulled(
 ) -> np.ndarray:
     """An image of `size` whose pixel p is `image` at `matrix` p."""
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    if matrix[2].tolist() == [0, 0, 1]:  # several times as fast
+        return cv2.warpAffine(image, matrix[:2], size, flags=flags, borderMode=border)
     return cv2.warpPerspective(image, matrix, size, flags=flags, borderMode=border)
 
 

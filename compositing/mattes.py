@@ -1,4 +1,4 @@
-"""Lifting a mover off a known background, with its soft edge and its shadow."""
+"""The area that a mover changes, and laying a layer over a background."""
 
 import cv2
 import numpy as np
@@ -26,24 +26,6 @@ def shadow_support(image: np.ndarray, plate: np.ndarray, body: np.ndarray) -> np
     attached[labels[body > 0]] = 1
     strength = np.clip((change - low) / (high - low), 0, 1) * attached[labels]
     return blurred(cv2.dilate(np.maximum(strength, cv2.dilate(body, square(1))), square(1)), 0.8)
-
-
-def lift(
-    image: np.ndarray, plate: np.ndarray, body: np.ndarray, support: np.ndarray, edge: int
-) -> np.ndarray:
-    """The premultiplied RGBA layer that, laid over `plate`, gives `image` wherever `support` is 1.
-
-    All inputs are float32. `body` is a 0..1 mask that may be `edge` pixels off. A shadow comes
-    out as half-transparent black, so that it darkens any other ground as it did its own.
-    """
-    change = difference(image, plate)
-    contrast = np.maximum(cv2.dilate(change, square(edge + 1)) * np.float32(0.75), np.float32(24))
-    fringe = np.minimum(change / contrast, 1) * cv2.dilate(body, square(edge))
-    dimming = 1 - (_grey(image) + np.float32(16)) / (_grey(plate) + np.float32(16))
-    alpha = cv2.max(cv2.max(fringe, dimming), cv2.erode(body, square(edge)))
-    layer = cv2.cvtColor(image - weighted(plate, 1 - alpha), cv2.COLOR_RGB2RGBA)
-    layer[..., 3] = alpha
-    return weighted(layer, support)
 
 
 def _grey(image: np.ndarray) -> np.ndarray:

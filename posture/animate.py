@@ -63,11 +63,10 @@ def animate_frames(
     """
     import numpy as np
 
-    from posture.repair.plan import checked_frames
     from posture.source import ArraySource
 
     is_still = isinstance(frames, np.ndarray) and frames.ndim == 3
-    source = ArraySource(checked_frames([np.asarray(frames)] if is_still else frames, rate), rate)
+    source = ArraySource.of([np.asarray(frames)] if is_still else frames, rate)
     take, drawn = _direct(source, paths, frame, method, model, boxes, observer or Observer())
     images = (one if isinstance(one, np.ndarray) else one.rgb() for one in drawn)
     return np.fromiter(images, (source.frames.dtype, source.frames.shape[1:]), len(take))

@@ -87,10 +87,10 @@ class WarmUp:
         self._compiling.clear()
         # Each of the decoder's many short calls would else wait 5 ms for the importing thread.
         self._interval = sys.getswitchinterval()
-        sys.setswitchinterval(1e-3)
+        sys.setswitchinterval(1e-4)
         # A sixth of the imports' time goes to searching their objects for garbage.
         self._thresholds = gc.get_threshold()
-        gc.set_threshold(100_000)
+        gc.set_threshold(0)
         self._thread = threading.Thread(target=self._load, daemon=True)
         self._thread.start()
 

@@ -66,15 +66,17 @@ def compare_inpaint(
     from posture.evaluation import hiding
     from posture.evaluation.inpainting import contest
     from posture.evaluation.page import title_of
-    from posture.evaluation.rivals import entrants, opened
+    from posture.evaluation.rivals import entrants
+    from posture.media import open_source
+    from posture.repair.plan import Plan
 
     rivals, observer = against or {}, observer or Observer()
     own = entrants(methods, REPAIRERS, REPAIRERS, rivals)
     page = _page(report, [video, *rivals.values()], overwrite)
     if missing is None and not all(map(callable, rivals.values())):
         raise InputError("name the frames that the other tool restored with --missing")
-    source = opened(video, rate)
-    plan = hiding.plan_over(source)
+    source = open_source(video, rate)
+    plan = Plan(source, Observer())
     hidden = plan.choose(hiding.sampled_gaps(source, gaps, length) if missing is None else missing)
     if not hidden:
         raise InputError("no frames are named, so there is nothing to hide")
@@ -109,8 +111,9 @@ def compare_insert(
     """
     from posture.evaluation.inserting import contest
     from posture.evaluation.page import title_of
-    from posture.evaluation.rivals import entrants, opened, result_of
+    from posture.evaluation.rivals import entrants, result_of
     from posture.insert import plan_insertion
+    from posture.media import open_source
     from posture.repair.unwanted import checked_masks
 
     rivals, observer = against or {}, observer or Observer()
@@ -122,8 +125,8 @@ def compare_insert(
     for name in own:
         entries[name] = Style(name, shadow=False, model=model if name == "gan" else None)
         entries[name].start()  # refuses a bad model
-    labels = None if masks is None else checked_masks(opened(source), masks)
-    backdrop = opened(scene)
+    labels = None if masks is None else checked_masks(open_source(source), masks)
+    backdrop = open_source(scene)
     for name, rival in rivals.items():
         entries[name] = (
             rival if callable(rival) else result_of(name, rival, backdrop.size, len(backdrop))
@@ -161,7 +164,8 @@ def compare_animate(
     from posture.animation.methods import method_named
     from posture.evaluation.animating import Direction, contest
     from posture.evaluation.page import title_of
-    from posture.evaluation.rivals import entrants, opened
+    from posture.evaluation.rivals import entrants
+    from posture.media import open_source
 
     rivals, observer = against or {}, observer or Observer()
     own = entrants(methods, (m for m in ANIMATORS if m != "xpgan" or model), ANIMATORS, rivals)
@@ -169,7 +173,7 @@ def compare_animate(
     page = _page(report, [video, paths, boxes, model, *rivals.values()], overwrite)
     if "xpgan" in own:
         method_named("xpgan", model)  # refuses a bad model
-    direction = Direction(opened(video, rate), paths, frame, boxes, model)
+    direction = Direction(open_source(video, rate), paths, frame, boxes, model)
     result = contest(direction, own, rivals, fid, observer, illustrate=page is not None)
     return _reported(page, f"Animations of {title_of(video)}", *result)
 

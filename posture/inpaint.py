@@ -79,22 +79,20 @@ def restore_frames(
     """`inpaint_frames`, with a report of each gap's method and confidence."""
     import numpy as np
 
-    from posture.repair.plan import Plan, check_method, checked_frames
+    from posture.repair.methods import check_method
+    from posture.repair.plan import Plan
     from posture.repair.unwanted import retouching
     from posture.source import ArraySource
-    from posture.timeline import Timeline
 
     check_method(method)
-    frames = checked_frames(frames, rate)
-    timeline = Timeline(np.arange(len(frames)), 1, 1 / rate)
-    source, observer = ArraySource(frames, rate), Observer()
-    plan = Plan(source, timeline, observer)
+    source, observer = ArraySource.of(frames, rate), Observer()
+    plan = Plan(source, observer)
     retouched = retouching(
         source, masks, remove, method, observer, boxes=boxes, segmenter=segmenter, model=model
     )
     plan.choose(() if missing is None and retouched else missing, retouched)
     plan.borrow_from(donors)
-    result, changed = frames.copy(), np.flatnonzero(plan.changed).tolist()
+    result, changed = source.frames.copy(), np.flatnonzero(plan.changed).tolist()
     for index, image in zip(changed, plan.frames(changed, method), strict=True):
         result[index] = image
     return result, plan.report()
@@ -137,7 +135,8 @@ def inpaint_video(
     report : a web page to write, which shows each repair.
     """
     from posture import media
-    from posture.repair.plan import Plan, check_method
+    from posture.repair.methods import check_method
+    from posture.repair.plan import Plan
     from posture.repair.unwanted import retouching
 
     check_method(method)
@@ -158,7 +157,7 @@ def inpaint_video(
         reporter = Reporter(report, source, destination, overwrite=overwrite)
     clip = media.open_clip(source, rate=rate)
     try:
-        plan = Plan.for_clip(clip, add, observer)
+        plan = Plan(clip, observer, add)
         retouched = retouching(
             clip, masks, remove, method, observer, boxes=boxes, segmenter=segmenter, model=model
         )

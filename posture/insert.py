@@ -21,8 +21,8 @@ if TYPE_CHECKING:
     import numpy as np
 
     from posture.insertion.drawing import Insertion
-    from posture.insertion.footage import Reader
     from posture.insertion.labels import LabelFolder
+    from posture.insertion.reader import Reader
     from posture.insertion.writing import Inserted
     from posture.media import Destination
     from posture.scene.casting import Boxes
@@ -240,14 +240,11 @@ def _checked(style: Style) -> Style:
 
 def _reader(video: Frames | Name, rate: float | None) -> Reader:
     from posture import media
-    from posture.insertion.footage import Reader, open_reader
-    from posture.repair.plan import checked_frames
-    from posture.source import ArraySource
+    from posture.insertion.reader import Reader, open_reader
 
     if isinstance(video, str | os.PathLike):
         return open_reader(media.existing(video), rate)
-    rate = 30.0 if rate is None else rate
-    return Reader(ArraySource(checked_frames(video, rate), rate))
+    return Reader(media.open_source(video, rate))
 
 
 def _inputs(

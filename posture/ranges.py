@@ -1,11 +1,15 @@
 """Frame ranges as people type them, and as runs in a mask."""
 
+import operator
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any, cast
 
 import numpy as np
 
 from posture.errors import InputError
+from posture.report import Frames
 
 _DASH = r"(?:[-\u2010-\u2015\u2212~]|\.\.+|to)"
 _POINT = r"(?:[0-9]{1,9}:){0,2}(?:[0-9]{1,12}(?:\.[0-9]+)?|\.[0-9]+)s?"
@@ -85,3 +89,30 @@ def _span(item: str) -> Span:
 def _number(point: str) -> float:
     parts = reversed(point.rstrip("s").split(":"))
     return sum(float(part) * 60**place for place, part in enumerate(parts))
+
+
+def spans_of(frames: Frames, count: int) -> list[Span]:
+    """Text, a range, a mask over the `count` frames, or a list of numbers and ranges."""
+    if isinstance(frames, str):
+        return parse_spans(frames)
+    is_many = isinstance(frames, Iterable) and not isinstance(frames, range)
+    items: list[Any] = list(cast(Iterable[Any], frames)) if is_many else [frames]
+    if items and all(isinstance(item, bool | np.bool_) for item in items):
+        if len(items) != count:
+            raise InputError(f"the mask has {len(items)} values for {count} frames")
+        items = list(runs(np.array(items)))
+    spans: list[Span] = []
+    for item in items:
+        if isinstance(item, range) and item.step == 1:
+            if item.stop < item.start:
+                raise InputError(f"{item} runs backwards")
+            spans += [Span(item.start, item.stop - 1)] if item else []
+        elif isinstance(item, str | range):
+            spans += spans_of(item if isinstance(item, str) else list(item), count)
+        elif not hasattr(item, "__index__"):
+            raise InputError(f"{item!r} is no frame number; give numbers or range objects")
+        elif spans and spans[-1].last == operator.index(item) - 1 and not spans[-1].in_seconds:
+            spans[-1] = Span(spans[-1].first, operator.index(item))
+        else:
+            spans.append(Span(operator.index(item), operator.index(item)))
+    return spans

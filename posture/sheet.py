@@ -7,12 +7,13 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
+from compositing.boxes import region
 from compositing.filters import square
 from posture.jit import thread_map
 from posture.media.boxes import write_mot
 from posture.media.masks import id_colour, write_labels
 from posture.scene.cast import Cast
-from posture.scene.cutouts import Cutouts, region
+from posture.scene.cutouts import Cutouts
 from posture.scene.tracks import Track
 
 # Of a box in a frame where its subject is out of sight. A 0 would mean "ignore".

@@ -1,10 +1,17 @@
 """Frame sources: anything that can give frame *i*, so that arrays and files share one code path."""
 
+from collections import OrderedDict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 import cv2
 import numpy as np
+
+from compositing.boxes import Box, region
+from posture.errors import InputError
+
+KEPT_THUMBNAIL_PIXELS = 120_000_000
 
 
 class FrameSource(Protocol):
@@ -23,6 +30,9 @@ class FrameSource(Protocol):
     def frame(self, index: int) -> np.ndarray:
         """The (H, W, 3) frame, uint8 or full-range uint16. The caller does not change it."""
 
+    def crop(self, index: int, box: Box) -> np.ndarray:
+        """A box of the frame, which a file gives at the cost of that box alone."""
+
     def thumbnail(self, index: int, size: tuple[int, int]) -> np.ndarray:
         """The frame reduced to `size` (width, height), always uint8."""
 
@@ -34,6 +44,23 @@ class ArraySource:
     frames: np.ndarray
     rate: float = 30.0
 
+    @classmethod
+    def of(cls, frames: np.ndarray | Sequence[np.ndarray], rate: float) -> "ArraySource":
+        """The user's frames, or an error that says what is wrong with them."""
+        try:
+            array = np.asarray(frames)
+        except ValueError:
+            raise InputError("the frames differ in size; give frames of one size") from None
+        if array.ndim != 4 or array.shape[3] != 3 or not array.size:
+            raise InputError(f"frames must be RGB of shape (T, H, W, 3), not {array.shape}")
+        if array.dtype not in (np.uint8, np.uint16):
+            raise InputError(
+                f"frames must be uint8 or uint16, not {array.dtype}; scale them to 0-255"
+            )
+        if not 0 < rate < np.inf:
+            raise InputError(f"the rate must be a positive number of frames a second, not {rate}")
+        return cls(array, rate)
+
     @property
     def size(self) -> tuple[int, int]:
         return self.frames.shape[2], self.frames.shape[1]
@@ -44,8 +71,68 @@ class ArraySource:
     def frame(self, index: int) -> np.ndarray:
         return np.ascontiguousarray(self.frames[index])
 
+    def crop(self, index: int, box: Box) -> np.ndarray:
+        return self.frames[index][region(box)]
+
     def thumbnail(self, index: int, size: tuple[int, int]) -> np.ndarray:
         return reduced(self.frame(index), size)
+
+
+@dataclass(frozen=True)
+class Renumbered:
+    """A source whose frame *i* is another's frame `numbers[i]`."""
+
+    source: FrameSource
+    numbers: np.ndarray
+    rate: float
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.source.size
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def frame(self, index: int) -> np.ndarray:
+        return self.source.frame(int(self.numbers[index]))
+
+    def crop(self, index: int, box: Box) -> np.ndarray:
+        return self.source.crop(int(self.numbers[index]), box)
+
+    def thumbnail(self, index: int, size: tuple[int, int]) -> np.ndarray:
+        return self.source.thumbnail(int(self.numbers[index]), size)
+
+
+class Remembering:
+    """A source that keeps the latest thumbnails of `original`, since several steps read them."""
+
+    def __init__(self, original: FrameSource, pixels: int = KEPT_THUMBNAIL_PIXELS) -> None:
+        self.original, self.size, self.rate = original, original.size, original.rate
+        self._pixels = pixels
+        self._kept: OrderedDict[tuple[int, tuple[int, int]], np.ndarray] = OrderedDict()
+
+    def __len__(self) -> int:
+        return len(self.original)
+
+    def frame(self, index: int) -> np.ndarray:
+        return self.original.frame(index)
+
+    def crop(self, index: int, box: Box) -> np.ndarray:
+        return self.original.crop(index, box)
+
+    def thumbnail(self, index: int, size: tuple[int, int]) -> np.ndarray:
+        image = self._kept.pop((index, size), None)
+        if image is None:
+            image = self.original.thumbnail(index, size)
+        while self._kept and len(self._kept) * size[0] * size[1] >= self._pixels:
+            self._kept.popitem(last=False)
+        self._kept[index, size] = image
+        return image
+
+    def forget_all_but(self, wanted: np.ndarray) -> None:
+        """`wanted` is a mask over the frames."""
+        for key in [key for key in self._kept if not wanted[key[0]]]:
+            del self._kept[key]
 
 
 def reduced(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:

@@ -47,11 +47,9 @@ def track_frames(
     segmenter : "motion", "sam2", or a function from a frame and a box to a bool mask.
     model : the SAM 2 weights, as a name on the hub or a folder.
     """
-    from posture.repair.plan import checked_frames
     from posture.source import ArraySource
 
-    source = ArraySource(checked_frames(frames, rate), rate)
-    return cast_of(source, boxes, segmenter=segmenter, model=model)
+    return cast_of(ArraySource.of(frames, rate), boxes, segmenter=segmenter, model=model)
 
 
 def track_video(

@@ -180,15 +180,12 @@ class _Job:
 def _opened(video: Video, boxes: Tracks) -> tuple[str, Callable[..., Cast]]:
     """A video's name, and the function that tracks it."""
     from posture import media
-    from posture.repair.plan import checked_frames
-    from posture.source import ArraySource
     from posture.track import cast_of
 
     if isinstance(boxes, str | os.PathLike):
         media.existing(boxes)
-    if isinstance(video, str | os.PathLike):
-        return os.fspath(video), partial(cast_of, media.open_clip(video), boxes)
-    return "the frames", partial(cast_of, ArraySource(checked_frames(video, 30)), boxes)
+    name = os.fspath(video) if isinstance(video, str | os.PathLike) else "the frames"
+    return name, partial(cast_of, media.open_source(video), boxes)
 
 
 def _model_path(output: Name, inputs: Sequence[object]) -> Path:

@@ -12,7 +12,8 @@ import jinja2
 import numpy as np
 from PIL import Image
 
-from posture.animation.paths import Keys, heights_of, load_paths, start_of
+from compositing.boxes import heights_of
+from posture.animation.paths import Keys, load_paths, start_of
 from posture.animation.take import Tracks, boxes_in, cast_around, check_frame, legible_size
 from posture.report import Observer
 from posture.source import FrameSource, reduced

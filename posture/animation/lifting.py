@@ -10,25 +10,22 @@ from functools import cached_property
 import cv2
 import numpy as np
 
+from compositing.boxes import Box, box_around, box_size, region
 from compositing.filters import blurred, difference, disc, square, weighted
-from compositing.geometry import box_size, translation
+from compositing.geometry import translation
 from compositing.keying import key, slack_for
+from compositing.levels import as_float
 from compositing.mattes import shadow_support
 from compositing.plates import mean_plate
 from compositing.segmentation import tidied
 from posture.media.excerpt import Excerpt
-from posture.scene.cutouts import (
-    PLATE_VIEWS,
-    Box,
-    Cutouts,
-    Picture,
-    as_float,
-    box_around,
-    region,
-)
+from posture.scene.cutouts import Cutouts
 from posture.scene.model import Scene
-from posture.scene.movers import evenly
 from posture.scene.occluders import find_occluders
+from posture.scene.pictures import Picture
+from posture.scene.plates import PLATE_VIEWS, clearness
+from posture.scene.series import evenly
+from posture.scene.surroundings import own_side, surroundings
 from posture.scene.tracks import Sighting
 
 OFFERED_VIEWS = 40  # of which the best make the plate
@@ -81,7 +78,7 @@ class Lifter(Cutouts):
         slack = slack_for(self._zoom[0])
         box = self._box_of(cv2.dilate(near.body, square(4)) > 0, near.box)
         matte = key(
-            as_float(self._source.region(seen.frame, box)),
+            as_float(self._source.crop(seen.frame, box)),
             cv2.cvtColor(self._background(seen.frame, box), cv2.COLOR_RGBA2RGB),
             self.enlarged(_filled(near), near.box, box),
             slack,
@@ -109,7 +106,7 @@ class Lifter(Cutouts):
 
     def _near(self, seen: Sighting, others: list[Sighting]) -> _Setting:
         scene = self.scene
-        box = self.surroundings(seen)
+        box = surroundings(scene, seen)
         image, plate = (i[seen.frame][region(box)] for i in (scene.window.thumbnails, scene.plates))
         body = seen.within(box)
         rest = np.zeros_like(body)
@@ -117,7 +114,7 @@ class Lifter(Cutouts):
             x0, y0, x1, y1 = other.box
             if other is not seen and x0 < box[2] and y0 < box[3] and x1 > box[0] and y1 > box[1]:
                 rest |= other.within(box)
-        support = shadow_support(image, plate, body) * self.own_side(body, rest, box)
+        support = shadow_support(image, plate, body) * own_side(scene, body, rest, box)
         return _Setting(box, image, plate, body, rest & ~body, support)
 
     def _box_of(self, mask: np.ndarray, near: Box) -> Box:
@@ -148,7 +145,8 @@ class Lifter(Cutouts):
         """A fixed camera's plate, as RGBA and as a thumbnail, from its most telling frames."""
         scene = self.scene
         clear = {
-            frame: _clearness(scene, frame) for frame in evenly(sorted(scene.masks), OFFERED_VIEWS)
+            frame: clearness(scene, frame, 2, FAINT_CONTRAST)
+            for frame in evenly(sorted(scene.masks), OFFERED_VIEWS)
         }
         lacking = np.full(scene.window.size[::-1], 2, np.float32)
         chosen: dict[int, np.ndarray] = {}
@@ -164,13 +162,6 @@ class Lifter(Cutouts):
         )
         small = cv2.resize(plate, scene.window.size, interpolation=cv2.INTER_AREA)
         return cv2.cvtColor(plate, cv2.COLOR_RGB2RGBA), small
-
-
-def _clearness(scene: Scene, frame: int) -> np.ndarray:
-    """From 0 to 1, how surely each thumbnail pixel shows the bare background."""
-    change = blurred(difference(scene.window.thumbnails[frame], scene.plates[frame]), 1.0)
-    doubt = cv2.dilate(change, square(1)) * np.float32(1 / FAINT_CONTRAST)
-    return (1 - cv2.dilate(scene.masks[frame], square(2))) / np.square(1 + doubt * doubt)
 
 
 def _filled(near: _Setting) -> np.ndarray:

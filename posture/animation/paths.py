@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 from numpy.typing import ArrayLike
 
+from compositing.boxes import heights_of
 from posture.errors import InputError
 from posture.media.boxes import MOST_FRAMES, read_boxes
 
@@ -42,24 +43,6 @@ def load_paths(
 def start_of(path: np.ndarray) -> int:
     """The time of a path's first key."""
     return int(np.isfinite(path[:, 0]).argmax())
-
-
-def centres_of(boxes: np.ndarray) -> np.ndarray:
-    return (boxes[..., :2] + boxes[..., 2:]) / 2
-
-
-def heights_of(boxes: np.ndarray) -> np.ndarray:
-    return boxes[..., 3] - boxes[..., 1]
-
-
-def overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """The areas that boxes (..., 4) have in common."""
-    low = np.maximum(first[..., :2], second[..., :2])
-    return np.maximum(np.minimum(first[..., 2:], second[..., 2:]) - low, 0).prod(axis=-1)
-
-
-def areas_of(boxes: np.ndarray) -> np.ndarray:
-    return overlaps(boxes, boxes)
 
 
 def _checked(id: int, track: Mapping[int, ArrayLike]) -> tuple[np.ndarray, np.ndarray]:

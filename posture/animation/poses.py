@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
+from compositing.boxes import areas_of, overlaps
 from compositing.filters import square
-from posture.animation.paths import areas_of, overlaps
 from posture.scene.bank import Bank, build_bank
 from posture.scene.linking import colours
 from posture.scene.model import Scene

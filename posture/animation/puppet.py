@@ -7,12 +7,12 @@ from functools import partial
 import cv2
 import numpy as np
 
+from compositing.boxes import Box, box_around, centres_of, heights_of
 from compositing.geometry import corners, scaling, size_of, transformed, translation
 from posture.animation.gait import Gait, plan_gait
-from posture.animation.paths import centres_of, heights_of
 from posture.animation.repertoire import Repertoire
 from posture.repair.drawing import morph, paint, plain
-from posture.scene.cutouts import Box, Picture, box_around
+from posture.scene.pictures import Picture
 
 # A first box that is drawn beside the object's centre is caught up with in this time.
 SETTLING_SECONDS = 0.5
@@ -76,12 +76,9 @@ class Puppet:
 
     def _posture(self, state: int, height: float) -> tuple[np.ndarray, np.ndarray]:
         """A state's pixels, not much finer than `height` needs, and the matrix to them."""
-        picture, to_world = self._picture(state), self.repertoire.to_world(state)
-        while abs((matrix := picture.from_world @ to_world)[1, 1] / matrix[2, 2]) > 1.7 * height:
-            if min(picture.image.shape[:2]) < 8:
-                break
-            picture = picture.halved
-        return picture.image, matrix
+        to_world = self.repertoire.to_world(state)
+        picture = self._picture(state).suited(to_world @ scaling(1 / height, 1 / height))
+        return picture.image, picture.from_world @ to_world
 
     def _morphed(
         self, states: list[int], share: float, outline: np.ndarray, height: float

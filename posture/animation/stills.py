@@ -5,15 +5,16 @@ from collections.abc import Iterator, Mapping
 import cv2
 import numpy as np
 
+from compositing.boxes import Box, box_around, box_size, centres_of, heights_of, region
 from compositing.filters import blurred, difference, disc, spread, square, weighted
-from compositing.geometry import box_size, corners, scaling, size_of, transformed, translation
+from compositing.geometry import corners, scaling, size_of, transformed, translation
 from compositing.keying import key
+from compositing.levels import as_float
+from compositing.resampling import moved
 from compositing.segmentation import cut_out
-from posture.animation.paths import Paths, centres_of, heights_of, start_of
-from posture.insertion.lifting import moved
+from posture.animation.paths import Paths, start_of
 from posture.media.fresh import Canvas
 from posture.scene.cast import Cast, Subject
-from posture.scene.cutouts import Box, as_float, box_around, region
 from posture.scene.tracks import sighting
 from posture.source import FrameSource, reduced
 

@@ -6,7 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from posture.animation.paths import Paths, areas_of, heights_of, overlaps, start_of
+from compositing.boxes import areas_of, heights_of, overlaps
+from posture.animation.paths import Paths, start_of
 from posture.animation.stills import still_cast
 from posture.errors import InputError
 from posture.media.boxes import read_boxes

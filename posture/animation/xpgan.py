@@ -7,13 +7,14 @@ from functools import partial
 import cv2
 import numpy as np
 
+from compositing.boxes import box_around, region
 from compositing.filters import blurred, weighted
 from compositing.geometry import corners, size_of
+from compositing.levels import as_float
 from posture.animation.take import Take
 from posture.errors import InputError
 from posture.media.fresh import Canvas
 from posture.report import Observer
-from posture.scene.cutouts import as_float, box_around, region
 from posture.training.extra import neural_errors
 
 with neural_errors():

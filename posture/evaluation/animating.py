@@ -22,11 +22,10 @@ from posture.evaluation.page import Exhibit, Reel, data_url, picture_pixels, sho
 from posture.evaluation.rivals import Rivals, Stopwatch, as_array, excerpt_around, result_of
 from posture.evaluation.table import Comparison
 from posture.media.excerpt import Excerpt
-from posture.repair.cadence import Renumbered
 from posture.repair.gap import warm_up
 from posture.report import Observer
 from posture.scene.window import thumbnail_size
-from posture.source import ArraySource, FrameSource, reduced
+from posture.source import ArraySource, FrameSource, Renumbered, reduced
 
 
 @dataclass(frozen=True)

@@ -16,21 +16,21 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.signal import find_peaks
 
+from compositing.boxes import areas_of, box_around, centres_of, heights_of, overlaps, region
 from compositing.filters import blurred, difference, disc
 from compositing.geometry import corners, size_of
+from compositing.levels import as_float
 from compositing.plates import exposure, median_plate
 from compositing.segmentation import foreground, plate_model
-from posture.animation.paths import Keys, areas_of, centres_of, heights_of, load_paths, overlaps
+from posture.animation.paths import Keys, load_paths
 from posture.animation.take import legible_size
 from posture.errors import InputError
-from posture.repair.plan import checked_frames
 from posture.scene.camera import Camera
 from posture.scene.cast import Cast, Subject
 from posture.scene.casting import Boxes
-from posture.scene.cutouts import as_float, box_around, region
 from posture.scene.following import PROBATION, follow
 from posture.scene.linking import complete_at_borders, link
-from posture.scene.movers import evenly
+from posture.scene.series import evenly
 from posture.scene.tracks import Track, sighting
 from posture.scene.window import Window
 from posture.source import ArraySource, FrameSource, reduced
@@ -287,5 +287,5 @@ def fid(real: np.ndarray, made: np.ndarray, *, sets: int = SETS, seed: int = 0) 
 
 def _source(clip: Clip, rate: float = 30.0) -> FrameSource:
     if isinstance(clip, np.ndarray | Sequence):
-        return ArraySource(checked_frames(clip, rate), rate)
+        return ArraySource.of(clip, rate)
     return clip

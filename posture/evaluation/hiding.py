@@ -6,28 +6,19 @@ import numpy as np
 
 from posture.errors import InputError
 from posture.evaluation.measures import changing_pixels
-from posture.media import Clip
 from posture.repair.plan import Plan
 from posture.report import Observer
 from posture.scene.shots import is_cut
 from posture.scene.window import thumbnail_size
 from posture.source import FrameSource
-from posture.timeline import Timeline
 
 TRIES = 5  # places in each part of the clip
 ROOM = 4  # a clip gets a gap for each so many gap lengths, which leaves postures to borrow
 
 
-def plan_over(source: FrameSource) -> Plan:
-    """The plan that `inpaint` would make."""
-    if isinstance(source, Clip):
-        return Plan.for_clip(source, None, Observer())
-    return Plan(source, Timeline(np.arange(len(source)), 1, 1 / source.rate), Observer())
-
-
 def check_good(source: FrameSource, gaps: list[range]) -> None:
     """Refuse slots that are absent or damaged: a score against those would mean nothing."""
-    probe = plan_over(source)
+    probe = Plan(source, Observer())
     for gap in gaps:
         if not _is_good(probe, gap):
             raise InputError(
@@ -38,7 +29,7 @@ def check_good(source: FrameSource, gaps: list[range]) -> None:
 
 def sampled_gaps(source: FrameSource, count: int, length: int) -> str:
     """Up to `count` stretches, evenly spread, that are good, within one shot, and not still."""
-    probe = plan_over(source)
+    probe = Plan(source, Observer())
     if count < 1 or length < 1:
         raise InputError(f"the gaps and their length must be at least 1, not {count} and {length}")
     probe.timeline.check_length(length, f"a length of {length}")

@@ -9,6 +9,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from compositing.boxes import box_around, region
 from compositing.geometry import corners, size_of
 from posture import media
 from posture.evaluation.measures import iou, moving_pixels
@@ -27,7 +28,6 @@ from posture.evaluation.page import (
 )
 from posture.repair.donors import Donor
 from posture.repair.plan import Plan
-from posture.scene.cutouts import box_around, region
 from posture.scene.window import thumbnail_size
 from posture.source import FrameSource, reduced
 

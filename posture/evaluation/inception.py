@@ -16,8 +16,8 @@ from safetensors.torch import load_file
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, conv2d, interpolate, max_pool2d
 
+from compositing.levels import as_float
 from posture.errors import InputError
-from posture.scene.cutouts import as_float
 
 MODEL = "timm/inception_v3.tv_in1k"
 SIDE, BATCH = 299, 8

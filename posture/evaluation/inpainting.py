@@ -17,7 +17,7 @@ from posture.inpaint import inpaint_frames
 from posture.ranges import runs
 from posture.repair.plan import Plan
 from posture.report import Observer
-from posture.scene.movers import evenly
+from posture.scene.series import evenly
 from posture.scene.window import reach
 from posture.source import FrameSource
 

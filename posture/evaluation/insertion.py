@@ -11,11 +11,12 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from compositing.boxes import box_around, box_size, region
 from compositing.filters import difference, square
-from compositing.geometry import box_size, corners, translation, warped
+from compositing.geometry import corners, translation, warped
+from compositing.levels import as_float
+from compositing.resampling import moved
 from posture.insertion.drawing import Insertion
-from posture.insertion.lifting import moved
-from posture.scene.cutouts import as_float, box_around, region
 
 # Grey levels. Where the flow explains the ideal composite worse than this, a pixel is newly seen.
 UNEXPLAINED = 12

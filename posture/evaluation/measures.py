@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from compositing.filters import blurred, largest_channel, square
-from posture.scene.cutouts import as_float
+from compositing.levels import as_float
 
 BEST_PSNR = 100.0  # stands for infinity, which has no mean and no place in JSON
 CHANGE = 20  # grey levels

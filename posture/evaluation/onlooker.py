@@ -9,6 +9,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
+from compositing.boxes import box_around, region
 from compositing.geometry import corners, pulled, scaling, transformed, translation
 from compositing.plates import exposure
 from compositing.registration import register_far
@@ -16,18 +17,16 @@ from compositing.segmentation import PlateModel, foreground, plate_model, tidied
 from graph import observed_steps
 from manifold import isomap, placed
 from posture.ranges import runs
-from posture.repair.cadence import Renumbered
 from posture.repair.choice import subjects_at
 from posture.repair.paths import own_path
 from posture.repair.plan import Plan
 from posture.scene.bank import Bank, build_bank
-from posture.scene.cutouts import box_around, region
 from posture.scene.model import Scene, analyse
-from posture.scene.movers import evenly
+from posture.scene.series import evenly
 from posture.scene.shots import is_cut
 from posture.scene.window import read_window
 from posture.shape import context_distances, shape_contexts, shape_distances
-from posture.source import FrameSource
+from posture.source import FrameSource, Renumbered
 
 SAMPLES, NEAR = 9, 40  # so many of the nearest frames tell how restless the background is
 POSTURES = 120

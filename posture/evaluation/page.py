@@ -18,7 +18,7 @@ from posture import media
 from posture.errors import InputError
 from posture.evaluation.table import MEASURES, Comparison, Scores
 from posture.report import VISIBLE_BELOW, Gap
-from posture.scene.movers import evenly
+from posture.scene.series import evenly
 from posture.source import reduced
 
 MOST_FRAMES = 24  # of one reel

@@ -10,7 +10,6 @@ import numpy as np
 
 from posture import media
 from posture.errors import InputError
-from posture.repair.plan import checked_frames
 from posture.source import ArraySource, FrameSource
 
 Item = TypeVar("Item")
@@ -62,18 +61,10 @@ def entrants(
     return own
 
 
-def opened(video: Video, rate: float | None = None) -> FrameSource:
-    """An array, a video file or a folder of images."""
-    if isinstance(video, str | os.PathLike):
-        return media.open_clip(video, rate=rate)
-    rate = 30.0 if rate is None else rate
-    return ArraySource(checked_frames(video, rate), rate)
-
-
 def result_of(name: str, video: Video, size: tuple[int, int], *lengths: int) -> FrameSource:
     """A rival's result, which must have this size and one of these lengths."""
     try:
-        result = opened(video)
+        result = media.open_source(video)
     except InputError as error:
         raise InputError(f"the result of {name}: {error}") from None
     if result.size != size or len(result) not in lengths:

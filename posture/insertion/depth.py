@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from posture.insertion.course import Course
 from posture.insertion.placement import Cue
+from posture.scene.course import Course
 
 # Of the object's height, added around its box: its shadow must not fall on someone nearer.
 REACH = 0.1

@@ -6,19 +6,21 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from compositing.boxes import Box, box_around, box_size, region
 from compositing.devices import Operations
-from compositing.geometry import box_size, corners, translation
+from compositing.geometry import corners, translation
 from compositing.harmonising import relighting
 from compositing.keying import Matte, behind, key, slack_for
-from posture.insertion.course import Course
+from compositing.levels import as_float, quantised
+from posture.insertion.backgrounds import Backgrounds
 from posture.insertion.depth import nearer_movers
 from posture.insertion.devices import operations_on
-from posture.insertion.footage import Backgrounds, Footage
 from posture.insertion.lifting import Lifted, Lifter, moved_mask
 from posture.insertion.methods import Method, Style
 from posture.insertion.patches import Match, Patches
 from posture.insertion.placement import Cue
-from posture.scene.cutouts import Box, as_float, box_around, quantised, region
+from posture.scene.course import Course
+from posture.scene.footage import Footage
 
 # Pixels around the object that a matte needs whatever the method, for its soft and blurred edge.
 LEAST_MARGIN = 6
@@ -76,7 +78,7 @@ class Insertion:
             to_patch, size = translation(-box[0], -box[1]), box_size(box)
             if not (subject := lifter.lift(cue.source_frame, to_patch @ cue.matrix, size)):
                 continue
-            pixels = self.scene.crop(cue.frame, box)
+            pixels = self.scene.source.crop(cue.frame, box)
             patches = self._patches(index, box, subject, as_float(pixels), ops)
             result, alpha = method(patches), patches.matte.alpha
             body = visible = ops.get(alpha > 0.5)

@@ -6,8 +6,8 @@ import numpy as np
 from compositing.devices import Array, operations
 from compositing.filters import weighted
 from compositing.geometry import size_of
+from compositing.resampling import moved
 from posture.errors import InputError
-from posture.insertion.lifting import moved
 from posture.insertion.methods import Method, Style
 from posture.insertion.patches import Patches
 from posture.training.extra import neural_errors

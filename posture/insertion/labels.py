@@ -10,13 +10,13 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from compositing.boxes import Box, region
 from posture import media
 from posture.errors import InputError
 from posture.insertion.drawing import Drawn, Insertion
 from posture.insertion.formats import WRITERS, Label
 from posture.insertion.methods import LABEL_FORMATS
 from posture.media.masks import write_labels
-from posture.scene.cutouts import Box, region
 
 # A body of which less shows than this share gets no label: nobody could tell what it is.
 LEAST_VISIBLE = 0.02

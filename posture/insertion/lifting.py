@@ -6,13 +6,19 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from compositing.boxes import box_around
 from compositing.filters import blurred, square, weighted
 from compositing.geometry import corners, pulled, size_of, transformed, translation
+from compositing.levels import as_float
 from compositing.mattes import over
 from compositing.mending import LEAST_HOLE, mended
+from compositing.resampling import moved
 from compositing.segmentation import tidied
-from posture.insertion.footage import Backgrounds, Footage, Plates, steady
-from posture.scene.cutouts import Picture, as_float, box_around
+from posture.insertion.backgrounds import Backgrounds
+from posture.scene.cutouts import Cutouts
+from posture.scene.footage import Footage
+from posture.scene.pictures import Picture
+from posture.scene.series import steady
 from posture.scene.tracks import Sighting
 
 BODY_OPACITY = 0.6
@@ -40,7 +46,7 @@ class Lifter:
         self._subject = footage.cast[id]
         self._backgrounds = Backgrounds(footage.cast, frames)
         self._doubtful = _doubtful_frames(footage, id)
-        self._completed: tuple[Plates | None, dict[int, Picture]] = None, {}
+        self._completed: tuple[Cutouts | None, dict[int, Picture]] = None, {}
 
     def lift(self, frame: int, matrix: np.ndarray, size: tuple[int, int]) -> Lifted | None:
         """In a patch of `size`, to which `matrix` takes the frame's pixels. None if it is lost."""
@@ -52,7 +58,7 @@ class Lifter:
         seen, picture = self._subject.get(frame), self._whole(plates, frame)
         if not (seen or picture):
             return None
-        image = moved(as_float(footage.crop(frame, box)), from_box, size)
+        image = moved(as_float(footage.source.crop(frame, box)), from_box, size)
         rough = moved_mask(plates, seen, matrix, size) if seen else np.zeros(size[::-1], np.float32)
         if picture:
             to_picture = picture.from_world @ np.linalg.inv(plates.from_world(frame))
@@ -67,7 +73,7 @@ class Lifter:
             rough = np.maximum(rough, body)
         return Lifted(image, moved(plate, from_box, size), rough)
 
-    def _whole(self, plates: Plates, frame: int) -> Picture | None:
+    def _whole(self, plates: Cutouts, frame: int) -> Picture | None:
         if frame not in self._doubtful:
             return None
         if self._completed[0] is not plates:
@@ -105,7 +111,7 @@ def _is_behind(footage: Footage, id: int, frame: int) -> bool:
 
 
 def moved_mask(
-    plates: Plates,
+    plates: Cutouts,
     seen: Sighting,
     matrix: np.ndarray,
     size: tuple[int, int],
@@ -119,36 +125,3 @@ def moved_mask(
     reduced = window.size != window.source.size
     mask = mended(seen.mask, image, plate if reduced else None, least_hole)
     return moved(mask, to_patch, size, is_mask=True)
-
-
-def moved(
-    image: np.ndarray,
-    matrix: np.ndarray,
-    size: tuple[int, int],
-    filter: int = cv2.INTER_CUBIC,
-    *,
-    is_mask: bool = False,
-) -> np.ndarray:
-    """The picture of `size` to which an affine `matrix` takes `image`, without aliasing.
-
-    Beyond its edge a picture goes on as it ends, and a mask is empty.
-    """
-    filter = cv2.INTER_LINEAR if is_mask else filter
-    x, y = matrix[:2, 2].round().astype(int).tolist()
-    if not is_mask and np.abs(matrix - translation(x, y)).max() < 1e-6:
-        part = image[-y : size[1] - y, -x : size[0] - x]
-        if x <= 0 and y <= 0 and size_of(part) == size:
-            return part
-        filter = cv2.INTER_NEAREST
-    scale = float(np.hypot(*matrix[:2, 0]))
-    if is_mask:
-        rim = 2 + int(2 / scale)
-        image, matrix = np.pad(image, rim).astype(np.float32), matrix @ translation(-rim, -rim)
-    while scale < 0.35 and min(image.shape[:2]) > 1:
-        image, matrix, scale = cv2.pyrDown(image), matrix @ np.diag([2, 2, 1]), 2 * scale
-    if scale < 0.9:
-        # A blur and not a resize, whose grid would shift with the crop and make edges crawl.
-        sigma = 0.4 * (scale**-2 - 0.7) ** 0.5
-        image = cv2.GaussianBlur(image, (0, 0), sigma, borderType=cv2.BORDER_REPLICATE)
-    border = cv2.BORDER_CONSTANT if is_mask else cv2.BORDER_REPLICATE
-    return cv2.warpAffine(image, matrix[:2], size, flags=filter, borderMode=border)

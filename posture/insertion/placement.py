@@ -7,9 +7,9 @@ import numpy as np
 
 from compositing.geometry import corners, transformed, translation
 from posture.errors import InputError
-from posture.insertion.course import Course
-from posture.insertion.footage import Footage
-from posture.insertion.ground import Ground
+from posture.scene.course import Course
+from posture.scene.footage import Footage
+from posture.scene.ground import Ground
 
 # Of the scene's longer side: the most that the feet may start outside it, and the tallest object.
 FARTHEST, TALLEST = 4, 4

@@ -7,11 +7,11 @@ import numpy as np
 
 from compositing.geometry import transformed
 from posture.errors import InputError
-from posture.insertion.course import Course, course_of
 from posture.insertion.drawing import Insertion
-from posture.insertion.footage import Footage
-from posture.insertion.ground import Ground, learn_ground
 from posture.insertion.placement import Cue, Placement, place
+from posture.scene.course import Course, course_of
+from posture.scene.footage import Footage
+from posture.scene.ground import Ground, learn_ground
 
 
 class Planner:

@@ -4,14 +4,17 @@ import os
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from posture.errors import InputError
-from posture.insertion.footage import Footage, Reader
 from posture.insertion.planning import Planner
+from posture.insertion.reader import Reader
 from posture.media.boxes import read_boxes
-from posture.media.excerpt import Excerpt
 from posture.report import Observer
 from posture.scene.cast import Cast, Subject
 from posture.scene.casting import Boxes
+from posture.scene.footage import Footage
+from posture.source import Renumbered
 from posture.track import cast_of
 
 Tracks = Boxes | str | os.PathLike[str] | None
@@ -76,7 +79,7 @@ class _Relay(Observer):
 
 def _cast_within(video: Reader, frames: range, boxes: Boxes | None, observer: Observer) -> Cast:
     """The cast of some frames, under their numbers in the whole video."""
-    cast = cast_of(Excerpt(video, frames, keep=False), boxes, observer=observer)
+    cast = cast_of(Renumbered(video, np.array(frames), video.rate), boxes, observer=observer)
     subjects = {
         id: Subject((replace(s, frame=frames[s.frame]) for s in one.values()), stays=one.stays)
         for id, one in cast.subjects.items()

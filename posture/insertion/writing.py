@@ -9,7 +9,7 @@ from posture import media
 from posture.insertion.drawing import Insertion
 from posture.insertion.labels import LabelFolder, Labeller
 from posture.insertion.methods import Style
-from posture.media.regions import Change, retouch
+from posture.media.retouch import Change, retouch
 from posture.report import Observer
 
 

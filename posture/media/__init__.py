@@ -1,8 +1,11 @@
 """Video files and image folders, in and out. No other package imports PyAV."""
 
 import os
+from collections.abc import Sequence
 from fractions import Fraction
 from pathlib import Path
+
+import numpy as np
 
 from posture.errors import InputError
 from posture.media.clip import Clip
@@ -11,6 +14,7 @@ from posture.media.edit import Edit, Patch
 from posture.media.folder import ImageFolder
 from posture.media.video import VideoFile
 from posture.media.write import write_edit, write_video
+from posture.source import ArraySource, FrameSource
 
 __all__ = [
     "Clip",
@@ -21,6 +25,7 @@ __all__ = [
     "VideoFile",
     "existing",
     "open_clip",
+    "open_source",
     "write_edit",
     "write_video",
 ]
@@ -44,3 +49,12 @@ def open_clip(name: str | os.PathLike[str], *, rate: float | Fraction | None = N
     if path.is_dir():
         return ImageFolder(path, Fraction(rate).limit_denominator(1001) if rate else None)
     return VideoFile(path)
+
+
+def open_source(
+    video: np.ndarray | Sequence[np.ndarray] | str | os.PathLike[str], rate: float | None = None
+) -> FrameSource:
+    """As `open_clip`, or frames in memory, which by default are shown at 30 a second."""
+    if isinstance(video, str | os.PathLike):
+        return open_clip(video, rate=rate)
+    return ArraySource.of(video, 30.0 if rate is None else rate)

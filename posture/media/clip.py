@@ -8,11 +8,12 @@ from pathlib import Path
 import av
 import numpy as np
 
+from compositing.boxes import Box
 from posture.errors import InputError
-from posture.media import colour
+from posture.media import colour, regions
 
 MAX_SIDE = 8192
-CACHE_BYTES = 135_000_000
+CACHE_BYTES = 200_000_000
 _KEPT_ON_THE_WAY = 16  # frames before the one asked for
 
 
@@ -78,6 +79,11 @@ class Clip(ABC):
 
     def frame(self, index: int) -> np.ndarray:
         return self.orientation.upright(colour.to_rgb(self.picture(index)))
+
+    def crop(self, index: int, box: Box) -> np.ndarray:
+        outer = regions.aligned_box(self.model, self.orientation, box)
+        image = colour.to_rgb(regions.cropped(self.picture(index), outer))
+        return self.orientation.upright(image)[regions.within(box, outer)]
 
     def thumbnail(self, index: int, size: tuple[int, int]) -> np.ndarray:
         small = colour.thumbnail(self.picture(index), self.orientation.size(size))

@@ -146,7 +146,6 @@ class Painter:
         self._model = model
         self._losses = []
         if is_planar_yuv(model):
-            self._copier = picture_copier(model)
             for true, returned in zip(planes(model), to_planes(to_rgb(model), model)):
                 at = np.flatnonzero(true != returned)
                 self._losses.append((at, returned.flat[at].astype(np.int32), true.flat[at]))
@@ -155,8 +154,7 @@ class Painter:
         model = self._model
         if not is_planar_yuv(model):
             return self._packed(image)
-        self._copier.vpush(model)
-        picture = self._copier.vpull()
+        picture = copied(model)
         tolerance = 2 << (bit_depth(model) - 8)
         for plane, values, loss in zip(planes(picture), to_planes(image, model), self._losses):
             at, returned, true = loss
@@ -182,8 +180,8 @@ class Painter:
         )
 
 
-def picture_copier(model: av.VideoFrame) -> av.filter.Graph:
-    """A filter that copies pictures, which is PyAV's only way to set their field flags."""
+def copied(model: av.VideoFrame) -> av.VideoFrame:
+    """A copy by a filter, which is PyAV's only way to set a picture's field flags."""
     graph = av.filter.Graph()
     graph.threads = 1
     source = graph.add(
@@ -192,7 +190,8 @@ def picture_copier(model: av.VideoFrame) -> av.filter.Graph:
         f"colorspace={model.colorspace}:range={model.color_range}",
     )
     graph.link_nodes(source, graph.add("copy"), graph.add("buffersink")).configure()
-    return graph
+    graph.vpush(model)
+    return graph.vpull()
 
 
 def yuv_to_rgb(picture: av.VideoFrame, white: int) -> np.ndarray:
@@ -218,13 +217,14 @@ def to_planes(image: np.ndarray, model: av.VideoFrame) -> list[np.ndarray]:
     """Y, U and V of an RGB image, in the model's format."""
     forward = yuv_to_rgb(model, np.iinfo(image.dtype).max)
     back = np.linalg.inv(np.vstack([forward, [0, 0, 0, 1]]))
-    pooled, depth = pooled_to_chroma(image, model), bit_depth(model)
-    dtype = np.uint8 if depth == 8 else np.uint16
-    sources = [
-        source.astype(np.result_type(source, dtype), copy=False) for source in (image, pooled)
-    ]
-    result = [cv2.transform(sources[row > 0], back[row : row + 1]) for row in range(3)]
-    return [np.minimum(plane, 2**depth - 1).astype(dtype, copy=False) for plane in result]
+    depth = bit_depth(model)
+    kind, pooled = cv2.CV_8U if depth == 8 else cv2.CV_16U, pooled_to_chroma(image, model)
+    result = []
+    # `cv2.transform` takes three times as long for a single row.
+    for (red, green, blue), row in zip([cv2.split(image), *[cv2.split(pooled)] * 2], back):
+        partial = cv2.addWeighted(red, row[0], green, row[1], row[3], dtype=cv2.CV_32F)
+        result.append(cv2.addWeighted(partial, 1, blue, row[2], 0, dtype=kind))
+    return result if depth == 8 else [np.minimum(plane, 2**depth - 1) for plane in result]
 
 
 def chroma_cell(picture: av.VideoFrame) -> tuple[int, int, bool]:
@@ -240,7 +240,7 @@ def _spread(plane: np.ndarray, picture: av.VideoFrame) -> np.ndarray:
     width = plane.shape[1] * across
     if by_field:  # with each pair of rows side by side, a row holds one line of each field
         plane = plane.reshape(len(plane) // 2, -1)
-    spread = cv2.resize(plane, None, fx=across, fy=down, interpolation=cv2.INTER_NEAREST)
+    spread = cv2.merge([plane] * across).reshape(len(plane), -1).repeat(down, axis=0)
     return spread.reshape(-1, width)[: picture.height, : picture.width]
 
 
@@ -250,10 +250,10 @@ def pooled_to_chroma(image: np.ndarray, model: av.VideoFrame) -> np.ndarray:
     if below or right:
         image = cv2.copyMakeBorder(image, 0, below, 0, right, cv2.BORDER_REPLICATE)
     if by_field:
-        image = image.reshape(len(image) // 2, -1, 3)
+        image = image.reshape(len(image) // 2, -1, *image.shape[2:])
     size = (image.shape[1] // across, image.shape[0] // down)
     pooled = cv2.resize(image, size, interpolation=cv2.INTER_AREA)
-    return pooled.reshape(-1, model.planes[1].width, 3)
+    return pooled.reshape(-1, model.planes[1].width, *image.shape[2:])
 
 
 def _reduced_planes(picture: av.VideoFrame, size: tuple[int, int]) -> np.ndarray:

@@ -8,6 +8,7 @@ from pathlib import Path
 import av
 import numpy as np
 
+from compositing.boxes import Box
 from posture.jit import kernel
 from posture.media import colour, regions
 from posture.media.clip import Clip
@@ -40,14 +41,17 @@ class Canvas:
 
     @classmethod
     def of(cls, source: FrameSource, index: int) -> "Canvas":
-        if isinstance(source, Clip) and regions.aligned_box(source, (0, 0, *source.size)):
+        whole = 0, 0, *source.size
+        if isinstance(source, Clip) and regions.aligned_box(
+            source.model, source.orientation, whole
+        ):
             return cls(source.picture(index))
         return cls(source.frame(index))
 
     def copy(self) -> "Canvas":
         return Canvas(self._frame)
 
-    def lay(self, layer: np.ndarray, box: regions.Box) -> None:
+    def lay(self, layer: np.ndarray, box: Box) -> None:
         """Lay premultiplied float32 RGBA, with colours up to 255 and alpha to 1, over a box."""
         layer = np.ascontiguousarray(layer)
         for plane, row, cell in zip(self._planes, self._from_rgb, [(1, 1), self._cell, self._cell]):

@@ -7,12 +7,14 @@ import numpy as np
 
 from compositing.filters import blurred, difference, square
 from compositing.geometry import corners, pulled, scaling, translation
+from compositing.levels import as_float, quantised
 from posture.jit import thread_map
 from posture.repair.drawing import Drawing, faded, paint, plain
 from posture.repair.glide import Side, glide
 from posture.repair.stage import SMALLEST_SIDE
-from posture.scene.cutouts import Cutouts, Picture, as_float, quantised
+from posture.scene.cutouts import Cutouts
 from posture.scene.model import Scene
+from posture.scene.pictures import Picture
 from posture.scene.tracks import Track
 
 STAGE_PIXELS = 150_000
@@ -31,8 +33,7 @@ def backdrop(
     """
     scene = cutouts.scene
     ends = [frame for frame in (gap.start - 1, gap.stop) if frame in scene.masks]
-    depth = cutouts.frame(ends[0]).dtype
-    emptied = thread_map(lambda frame: quantised(cutouts.emptied(frame, subjects), depth), ends)
+    emptied = thread_map(lambda frame: cutouts.emptied(frame, subjects), ends)
 
     def blended(frame: int) -> np.ndarray:
         share = (frame - gap.start + 1) / (len(gap) + 1)
@@ -64,7 +65,7 @@ def backdrop(
         to_stage = np.linalg.inv(cutouts.from_world(frame) @ to_world)
         terms = faded(draw(frame - gap.start + 1), left) + further
         return cv2.cvtColor(
-            quantised(paint(terms, to_stage, cutouts.size), depth), cv2.COLOR_RGBA2RGB
+            quantised(paint(terms, to_stage, cutouts.size), emptied[0].dtype), cv2.COLOR_RGBA2RGB
         )
 
     return flowed

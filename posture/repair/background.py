@@ -6,12 +6,14 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
+from compositing.boxes import Box, box_around, box_size, region
 from compositing.filters import blurred, difference, spread, square, weighted
-from compositing.geometry import box_size, corners, grid, pulled, transformed, translation
+from compositing.flow import quick_flow
+from compositing.geometry import corners, grid, pulled, transformed, translation
+from compositing.levels import as_float
 from posture.repair.seams import seam_misfit
 from posture.repair.texture import textured
-from posture.scene.bodies import quick_flow
-from posture.scene.cutouts import Box, Cutouts, as_float, box_around, region
+from posture.scene.cutouts import Cutouts
 from posture.scene.holes import Holes
 
 # Between key frames, which each get a plate: under a fixed camera and under a moving one.
@@ -215,7 +217,9 @@ class Background:
         size, (width, height) = box_size(box), self._cutouts.size
         if not self._moving:
             return np.ones(size[::-1], np.float32)
-        x, y = cv2.split(transformed(grid(size), self._between(key, frame) @ translation(*box[:2])))
+        x, y = cv2.split(
+            transformed(grid(size), self._cutouts.between(key, frame) @ translation(*box[:2]))
+        )
         room = np.minimum(
             np.minimum(x + 0.5, width - 0.5 - x), np.minimum(y + 0.5, height - 0.5 - y)
         )
@@ -240,16 +244,15 @@ class Background:
             return image
         return pulled(image, self._scene.camera.between(target, frame), self._scene.window.size)
 
-    def _between(self, first: int, second: int) -> np.ndarray:
-        return self._cutouts.from_world(second) @ np.linalg.inv(self._cutouts.from_world(first))
-
     def _moved(
         self, image: np.ndarray, frame: int, own: Box, target: int, box: Box, exact: bool = False
     ) -> np.ndarray:
         """A box of the target frame, from the `image` in a box of another."""
         size = box_size(box)
         to_image = (
-            translation(-own[0], -own[1]) @ self._between(target, frame) @ translation(*box[:2])
+            translation(-own[0], -own[1])
+            @ self._cutouts.between(target, frame)
+            @ translation(*box[:2])
         )
         if exact:
             return pulled(image, to_image, size)

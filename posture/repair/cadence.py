@@ -1,12 +1,12 @@
 """Footage whose frames repeat in a steady pattern: repair the distinct pictures, then repeat."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from posture.source import FrameSource
+from posture.source import FrameSource, Renumbered
 
 if TYPE_CHECKING:
     from posture.repair.gap import Repair
@@ -17,28 +17,6 @@ Repairer = Callable[[FrameSource, range, np.ndarray, np.ndarray | None], "Repair
 _REACH = 48  # frames on each side from which the pattern is read
 _LEAST_REPEATS = 3
 _MOST_DRIFT = 0.8  # pictures by which a steady pattern may stray from its straight line
-
-
-@dataclass(frozen=True)
-class Renumbered:
-    """A source whose frame *i* is another's frame `numbers[i]`."""
-
-    source: FrameSource
-    numbers: np.ndarray
-    rate: float
-
-    @property
-    def size(self) -> tuple[int, int]:
-        return self.source.size
-
-    def __len__(self) -> int:
-        return len(self.numbers)
-
-    def frame(self, index: int) -> np.ndarray:
-        return self.source.frame(int(self.numbers[index]))
-
-    def thumbnail(self, index: int, size: tuple[int, int]) -> np.ndarray:
-        return self.source.thumbnail(int(self.numbers[index]), size)
 
 
 def keeping_cadence(repair: Repairer, repeats: np.ndarray) -> Repairer:

@@ -5,13 +5,15 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
+from compositing.boxes import box_around, region
 from compositing.filters import difference, square
 from compositing.geometry import corners
+from posture.repair.methods import BASELINES
 from posture.repair.rehearsal import rehearsed
 from posture.repair.routes import Planner
 from posture.repair.subjects import Plan, borrowing, gliding
 from posture.scene.bank import build_bank
-from posture.scene.cutouts import Cutouts, box_around, region
+from posture.scene.cutouts import Cutouts
 from posture.scene.model import Scene
 from posture.scene.tracks import Sighting, Track
 
@@ -70,6 +72,6 @@ def plan_subject(
         planner = Planner(bank, subject.zone is not None)
         seen = evidence(scene, planner) if evidence else None
         plan = borrowing(plan, planner, FUSED_ROUTES if effort > 0.25 else 1, seen)
-    if seen is not None or effort < LEAST_EFFORT:
+    if seen is not None or effort < LEAST_EFFORT or method in BASELINES:
         return plan
     return rehearsed(Cutouts(scene, gap, full=False), plan, planner, 2 if effort > 0.4 else 1)

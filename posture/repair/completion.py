@@ -25,9 +25,10 @@ from posture.repair.stage import Stage
 from posture.repair.subjects import Plan, borrowing, draw_subject, gliding, stage_for
 from posture.repair.witness import Witness
 from posture.scene.bank import in_view
-from posture.scene.cutouts import Cutouts, Picture
+from posture.scene.cutouts import Cutouts
 from posture.scene.model import Scene
 from posture.scene.occlusion import Glimpse, Hidden, occlusions, unhidden
+from posture.scene.pictures import Picture
 from posture.scene.tracks import Track
 
 # Pixels at which flows are worked out in each frame.

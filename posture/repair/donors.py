@@ -5,13 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from posture.repair.borrow import donors_at
-from posture.repair.cadence import Renumbered
 from posture.repair.fields import Fields
 from posture.repair.layers import Layer
 from posture.repair.pasting import Pasted
 from posture.repair.subjects import LEAST_SHARE, Plan
 from posture.scene.model import Scene
-from posture.source import FrameSource
+from posture.source import FrameSource, Renumbered
 
 
 @dataclass(frozen=True)

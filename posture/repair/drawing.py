@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 
+import cv2
 import numpy as np
 
 from compositing.filters import blurred, weighted
@@ -15,7 +16,7 @@ from compositing.flow import chained, inverted, mismatch
 from compositing.geometry import warped
 from posture.repair.flow import ALIKE, dense_flow
 from posture.repair.sampling import add_warped
-from posture.scene.cutouts import Picture
+from posture.scene.pictures import FINEST, Picture
 
 # The mismatch, in grey levels, at which a picture keeps half of its say in a morph.
 GHOST = 45
@@ -63,20 +64,14 @@ def paint(drawing: Drawing, to_stage: np.ndarray, size: tuple[int, int]) -> np.n
     """The premultiplied RGBA layer of `size`, whose pixels `to_stage` takes onto the stage."""
     layer = np.zeros((size[1], size[0], 4), np.float32)
     for term in drawing:
-        picture = term.picture()
-        while _magnification(picture.from_world @ term.to_world @ to_stage) > 1.7:
-            if min(picture.image.shape[:2]) < 4:
-                break
-            picture = picture.halved
+        to_world, picture = term.to_world @ to_stage, (term.draft or term.picture)()
+        if picture.magnification(to_world) < FINEST / 2:
+            picture = term.picture()
+        picture = picture.suited(to_world)
         to_picture = picture.from_world @ term.to_world
+        guide = cv2.merge([term.flow, term.weight, term.weight])
         add_warped(
-            layer,
-            to_stage,
-            term.flow,
-            term.weight,
-            to_picture,
-            np.ascontiguousarray(picture.image),
-            term.gain,
+            layer, to_stage, guide, to_picture, np.ascontiguousarray(picture.image), term.gain
         )
     return layer
 
@@ -85,10 +80,6 @@ def sketch(drawing: Drawing) -> np.ndarray:
     """The drawing at the stage's own resolution."""
     drafts = [replace(term, picture=term.draft or term.picture) for term in drawing]
     return paint(drafts, np.eye(3), drawing[0].weight.shape[::-1])
-
-
-def _magnification(matrix: np.ndarray) -> float:
-    return abs(matrix[0, 0] * matrix[1, 1] - matrix[0, 1] * matrix[1, 0]) ** 0.5 / abs(matrix[2, 2])
 
 
 def morph(drawings: Sequence[Drawing], weights: Sequence[float]) -> Drawing:

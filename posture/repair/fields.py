@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import cv2
 import numpy as np
 
+from compositing.boxes import Box, region
 from posture.repair.cadence import Repairer
 from posture.source import FrameSource, reduced
 
@@ -46,6 +47,9 @@ class Fields:
                 still = ~_moving(image, self.source.frame(other))
                 return cv2.copyTo(image, still.view(np.uint8), result)
         return result
+
+    def crop(self, index: int, box: Box) -> np.ndarray:
+        return self.frame(index)[region(box)]
 
     def thumbnail(self, index: int, size: tuple[int, int]) -> np.ndarray:
         return reduced(self.frame(index), size)

@@ -54,13 +54,18 @@ def dense_flow(
     flow = _spread_to_pixels(*pyramid[0], field, TOLERANCE)
     first, second = (image.astype(np.float32) for image in pyramid[0])
     for _ in range(2):
-        _polish(first, warped(second, flow), flow, stiffness * SMOOTHNESS)
+        _polish(*map(_rimmed, (first, warped(second, flow), flow)), flow, stiffness * SMOOTHNESS)
     return flow
 
 
 def _padded_rows(image: np.ndarray) -> np.ndarray:
     padded = cv2.copyMakeBorder(image, _PAD, PATCH, _PAD, PATCH, cv2.BORDER_REPLICATE)
     return padded.reshape(len(padded), -1)
+
+
+def _rimmed(image: np.ndarray) -> np.ndarray:
+    """Flat rows, with the edge repeated once all round."""
+    return cv2.copyMakeBorder(image, 1, 1, 1, 1, cv2.BORDER_REPLICATE).reshape(len(image) + 2, -1)
 
 
 def _bytes(layer: np.ndarray) -> np.ndarray:
@@ -141,76 +146,89 @@ def _spread_to_pixels(
     """Each pixel mixes the flows of the four nearest patches, by nearness and by fit."""
     height, width = first.shape[:2]
     rows, columns = field.shape[:2]
-    flow = np.empty((height, width, 2), np.float32)
+    f32, flow = np.float32, np.empty((height, width, 2), np.float32)
     for y in range(height):
         row, down = divmod(y - STRIDE // 2, STRIDE)
+        above, below = max(row, 0), min(row + 1, rows - 1)
         for x in range(width):
             column, along = divmod(x - STRIDE // 2, STRIDE)
-            total = sum_u = sum_v = 0.0
+            left, right = max(column, 0), min(column + 1, columns - 1)
+            us = (
+                field[above, left, 0],
+                field[above, right, 0],
+                field[below, left, 0],
+                field[below, right, 0],
+            )
+            vs = (
+                field[above, left, 1],
+                field[above, right, 1],
+                field[below, left, 1],
+                field[below, right, 1],
+            )
+            if min(us) == max(us) and min(vs) == max(vs):
+                flow[y, x, 0], flow[y, x, 1] = us[0], vs[0]
+                continue
+            total = sum_u = sum_v = f32(0)
             for corner in range(4):
-                i, j = (
-                    min(max(row + corner // 2, 0), rows - 1),
-                    min(max(column + corner % 2, 0), columns - 1),
-                )
-                u, v = field[i, j, 0], field[i, j, 1]
-                there_y, there_x = min(max(y + v, 0), height - 1), min(max(x + u, 0), width - 1)
+                u, v = us[corner], vs[corner]
+                there_y = np.uint64(min(max(y + v, 0), height - 1))
+                there_x = np.uint64(min(max(x + u, 0), width - 1))
                 error = np.int32(0)
-                for channel in range(4):
-                    error += abs(
-                        np.int32(first[y, x, channel]) - np.int32(second[there_y, there_x, channel])
-                    )
-                near = (down + 0.5 if corner // 2 else STRIDE - down - 0.5) * (
-                    along + 0.5 if corner % 2 else STRIDE - along - 0.5
+                for c in range(4):
+                    error += abs(np.int32(first[y, x, c]) - np.int32(second[there_y, there_x, c]))
+                near = (2 * down + 1 if corner // 2 else 2 * (STRIDE - down) - 1) * (
+                    2 * along + 1 if corner % 2 else 2 * (STRIDE - along) - 1
                 )
-                weight = near / (tolerance * tolerance + error * error) ** 2
+                weight = f32(near) / (f32(tolerance**2) + f32(error * error)) ** 2
                 total += weight
-                sum_u += weight * u
-                sum_v += weight * v
+                sum_u += weight * f32(u)
+                sum_v += weight * f32(v)
             flow[y, x, 0], flow[y, x, 1] = sum_u / total, sum_v / total
     return flow
 
 
 @kernel(fastmath=True)
-def _polish(first: np.ndarray, moved: np.ndarray, flow: np.ndarray, stiffness: float) -> None:
-    """One linearised step of robust colour constancy and total variation, by relaxation."""
+def _polish(
+    first: np.ndarray, moved: np.ndarray, start: np.ndarray, flow: np.ndarray, stiffness: float
+) -> None:
+    """One linearised step of robust colour constancy and total variation, by relaxation.
+
+    The two pictures and the flow to `start` from are `_rimmed`. The result goes into `flow`.
+    """
     height, width = flow.shape[:2]
-    f32 = np.float32
+    f32, at = np.float32, np.uint64
     u, v = np.zeros((height + 2, width + 2), f32), np.zeros((height + 2, width + 2), f32)
     east, south = np.zeros_like(u), np.zeros_like(u)
     system = np.empty((5, height + 2, width + 2), f32)
-    for y in range(height):
-        up, down = max(y - 1, 0), min(y + 1, height - 1)
-        for x in range(width):
-            left, right = max(x - 1, 0), min(x + 1, width - 1)
-            xx = xy = yy = xt = yt = tt = f32(0)
-            for c in range(4):
-                dx = f32(0.25) * (
-                    first[y, right, c] - first[y, left, c] + moved[y, right, c] - moved[y, left, c]
-                )
-                dy = f32(0.25) * (
-                    first[down, x, c] - first[up, x, c] + moved[down, x, c] - moved[up, x, c]
-                )
-                dt = moved[y, x, c] - first[y, x, c]
-                xx, xy, yy = xx + dx * dx, xy + dx * dy, yy + dy * dy
-                xt, yt, tt = xt + dx * dt, yt + dy * dt, tt + dt * dt
-            trust = f32(1) / np.sqrt(tt + f32(64))
-            fu, fv = flow[y, x, 0], flow[y, x, 1]
-            u[y + 1, x + 1], v[y + 1, x + 1] = fu, fv
-            system[0, y + 1, x + 1], system[1, y + 1, x + 1], system[2, y + 1, x + 1] = (
-                trust * xx,
-                trust * xy,
-                trust * yy,
+    dx, dy, dt = np.empty(4 * width, f32), np.empty(4 * width, f32), np.empty(4 * width, f32)
+    # Several short loops along each row, since a long one is not vectorised.
+    for y in range(1, height + 1):
+        for k in range(4 * width):
+            w, o, e = at(k), at(k + 4), at(k + 8)
+            dx[k] = f32(0.25) * (first[y, e] - first[y, w] + moved[y, e] - moved[y, w])
+            dy[k] = f32(0.25) * (
+                first[y + 1, o] - first[y - 1, o] + moved[y + 1, o] - moved[y - 1, o]
             )
-            system[3, y + 1, x + 1] = trust * (xx * fu + xy * fv - xt)
-            system[4, y + 1, x + 1] = trust * (xy * fu + yy * fv - yt)
-            change = (
-                (flow[y, right, 0] - fu) ** 2
-                + (flow[y, right, 1] - fv) ** 2
-                + (flow[down, x, 0] - fu) ** 2
-                + (flow[down, x, 1] - fv) ** 2
-            )
+            dt[k] = moved[y, o] - first[y, o]
+        for k in range(width):
+            o, fu, fv = at(k + 1), start[y, at(2 * k + 2)], start[y, at(2 * k + 3)]
+            change = (start[y, at(2 * k + 4)] - fu) ** 2 + (start[y, at(2 * k + 5)] - fv) ** 2
+            change += (start[y + 1, at(2 * k + 2)] - fu) ** 2 + (
+                start[y + 1, at(2 * k + 3)] - fv
+            ) ** 2
             tie = f32(stiffness) / np.sqrt(change + f32(0.09))
-            east[y + 1, x + 1], south[y + 1, x + 1] = tie * (right > x), tie * (down > y)
+            u[y, o], v[y, o], east[y, o], south[y, o] = fu, fv, tie, tie
+        for k in range(width):
+            xx = xy = yy = xt = yt = tt = f32(0)
+            for channel in range(4):
+                p, q, r = dx[at(4 * k + channel)], dy[at(4 * k + channel)], dt[at(4 * k + channel)]
+                xx, xy, yy = xx + p * p, xy + p * q, yy + q * q
+                xt, yt, tt = xt + p * r, yt + q * r, tt + r * r
+            o, trust = at(k + 1), f32(1) / np.sqrt(tt + f32(64))
+            system[0, y, o], system[1, y, o], system[2, y, o] = trust * xx, trust * xy, trust * yy
+            system[3, y, o] = trust * (xx * u[y, o] + xy * v[y, o] - xt)
+            system[4, y, o] = trust * (xy * u[y, o] + yy * v[y, o] - yt)
+    east[:, width], south[height] = 0, 0
     new_u, new_v = np.empty(width + 2, f32), np.empty(width + 2, f32)
     for _ in range(8):
         for y in range(1, height + 1):

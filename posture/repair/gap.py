@@ -1,6 +1,7 @@
 """Repair one gap: scene, subjects, routes, pixels."""
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import chain
 
@@ -10,7 +11,7 @@ import numpy as np
 from posture.evaluation.interpolators import interpolated
 from posture.jit import thread_map, usable_cores
 from posture.repair.backdrop import backdrop
-from posture.repair.choice import Evidence, plan_subject, subjects_at
+from posture.repair.choice import plan_subject, subjects_at
 from posture.repair.donors import Donor, donors_of
 from posture.repair.layers import Layer, composite
 from posture.repair.methods import BASELINES, CHOOSERS, INTERPOLATORS
@@ -21,6 +22,7 @@ from posture.scene.cutouts import Cutouts
 from posture.scene.model import Scene, analyse
 from posture.scene.occluders import find_occluders
 from posture.scene.shots import is_cut
+from posture.scene.tracks import Track
 from posture.scene.window import read_window
 from posture.source import FrameSource
 
@@ -50,7 +52,6 @@ def repair_gap(
     unusable: Sequence[range] = (),
     method: str = "auto",
     donors: range | None = None,
-    evidence: Evidence | None = None,
 ) -> Repair:
     """Restore the frames of `gap`, never reading those or the `unusable` ones."""
     if method in INTERPOLATORS:
@@ -59,10 +60,10 @@ def repair_gap(
     window = read_window(source, gap, unusable, donors)
     before, after = window.sides(gap)
     if not (before and after and is_cut(window.thumbnails[before[0]], window.thumbnails[after[0]])):
-        return _repair_shot(analyse(window, gap), gap, method, donors, evidence)
+        return _repair_shot(analyse(window, gap), gap, method, donors)
     middle = (len(gap) + 1) // 2
     halves = [
-        _repair_shot(analyse(window.part(side), half), half, method, donors, None)
+        _repair_shot(analyse(window.part(side), half), half, method, donors)
         for side, half in ((before, gap[:middle]), (after, gap[middle:]))
         if half
     ]
@@ -75,26 +76,20 @@ def repair_gap(
     )
 
 
-def _repair_shot(
-    scene: Scene, gap: range, method: str, donors: range | None, evidence: Evidence | None
-) -> Repair:
-    efforts = subjects_at(scene, gap)
-    plans = thread_map(
-        lambda subject: plan_subject(
-            scene,
-            subject,
-            gap,
-            method=method,
-            donors=donors,
-            effort=efforts[subject],
-            evidence=evidence,
-        ),
-        efforts,
-    )
-    cutouts = Cutouts(scene, gap, full=True)
+def _repair_shot(scene: Scene, gap: range, method: str, donors: range | None) -> Repair:
+    efforts, cutouts = subjects_at(scene, gap), Cutouts(scene, gap, full=True)
+
+    def planned(subject: Track) -> Plan:
+        effort = efforts[subject]
+        return plan_subject(scene, subject, gap, method=method, donors=donors, effort=effort)
+
+    # Planning is mostly Python, and leaves a core free.
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(backdrop, cutouts, gap, list(efforts))
+        plans, background = thread_map(planned, efforts), coming.result()
     cutouts.prefetch((p.bank.tracks[i], int(p.bank.frames[i])) for p in plans for i in p.postures())
     pixels = float(np.clip(GAP_PIXELS / (len(gap) + 2), *FRAME_PIXELS))
-    occluders = find_occluders(scene)
+    occluders = None if method in CHOOSERS else find_occluders(scene)
 
     def layer(plan: Plan) -> Layer:
         if method in CHOOSERS:
@@ -105,7 +100,6 @@ def _repair_shot(
 
     layers = thread_map(layer, plans)
     main = max(zip(plans, layers), key=lambda pair: efforts[pair[0].subject], default=None)
-    background = backdrop(cutouts, gap, list(efforts))
 
     def draw(frame: int) -> np.ndarray:
         return composite(background(frame), layers, frame)
@@ -138,7 +132,7 @@ def warm_up() -> None:
 
     from posture.repair.drawing import plain
     from posture.repair.glide import Side, glide
-    from posture.scene.cutouts import Picture
+    from posture.scene.pictures import Picture
     from posture.shape import shape_distances
 
     ones = np.ones((32, 32), np.float32)

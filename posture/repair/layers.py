@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 import cv2
 import numpy as np
 
+from compositing.boxes import Box, box_around, box_size, region
 from compositing.filters import blurred, weighted
-from compositing.geometry import box_size, corners, pulled, resizing, transformed, translation
+from compositing.geometry import corners, pulled, resizing, transformed, translation
+from compositing.levels import as_float, quantised
 from compositing.mattes import over
 from posture.repair.drawing import Drawing, paint
 from posture.repair.stage import Stage
-from posture.scene.cutouts import Box, as_float, box_around, quantised, region
 
 # Beyond the stage there are only faint shadows, which are painted this much coarser.
 SHADOW_STEP = 3

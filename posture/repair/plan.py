@@ -1,31 +1,28 @@
 """From the user's request to the gaps of a clip, and from each gap to its new frames."""
 
-import operator
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import islice
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING
 
-import cv2
 import numpy as np
 
-from compositing.geometry import size_of
 from posture.errors import InputError
-from posture.ranges import Span, parse_additions, parse_spans, runs
-from posture.repair.cadence import Renumbered, Repairer, keeping_cadence
-from posture.repair.damage import Damage, find_damage
+from posture.media import Clip, Edit, Patch
+from posture.media.retouch import RetouchedEdit
+from posture.ranges import parse_additions, runs, spans_of
+from posture.repair.cadence import Repairer, keeping_cadence
+from posture.repair.damage import Damage
 from posture.repair.fields import by_field
-from posture.repair.methods import METHODS
-from posture.repair.survey import Survey, survey, survey_size
+from posture.repair.lookout import Lookout, Surroundings
 from posture.report import Frames, Gap, Observer, Report
-from posture.scene.window import reach, thumbnail_size
-from posture.source import FrameSource, reduced
+from posture.scene.window import reach
+from posture.source import FrameSource, Renumbered
 from posture.timeline import Timeline, find_holes
 
 if TYPE_CHECKING:
-    from posture.media import Clip, Edit
     from posture.repair.donors import Donor
     from posture.repair.gap import Repair
     from posture.repair.retouch import Retouched
@@ -33,79 +30,25 @@ if TYPE_CHECKING:
 _MOST_DONORS = 2000
 
 
-@dataclass(frozen=True)
-class _Surroundings:
-    """Masks over the timeline's slots."""
-
-    damaged: np.ndarray
-    repeats: np.ndarray
-
-
-class _Remembering:
-    """A source that keeps the thumbnails of a survey, so that the repair reads no frame again."""
-
-    def __init__(self, source: FrameSource) -> None:
-        self.size, self.rate, self._source = source.size, source.rate, source
-        self._small = thumbnail_size(source.size)
-        self._kept: dict[int, np.ndarray] = {}
-
-    def __len__(self) -> int:
-        return len(self._source)
-
-    def frame(self, index: int) -> np.ndarray:
-        return self._source.frame(index)
-
-    def thumbnail(self, index: int, size: tuple[int, int]) -> np.ndarray:
-        if size == self._small and index in self._kept:
-            return self._kept[index]
-        return self._source.thumbnail(index, size)
-
-    def remember(self, index: int) -> np.ndarray:
-        self._kept[index] = self.thumbnail(index, self._small)
-        return self._kept[index]
-
-    def forget_all_but(self, wanted: np.ndarray) -> None:
-        self._kept = {index: image for index, image in self._kept.items() if wanted[index]}
-
-
 class Plan:
-    """Which slots of a timeline are to be repaired. `clip` is the source, if that is a file."""
+    """Which slots are to be repaired, on a timeline of a source's frames, holes and additions."""
 
     def __init__(
-        self,
-        source: FrameSource,
-        timeline: Timeline,
-        observer: Observer,
-        clip: "Clip | None" = None,
+        self, source: FrameSource, observer: Observer, add: str | Mapping[int, int] | None = None
     ) -> None:
-        self.timeline, self._source, self._clip = timeline, _Remembering(source), clip
-        self._observer = observer
+        self._clip = clip = source if isinstance(source, Clip) else None
+        self.timeline = timeline = _timeline_of(source, add)
+        self._observer, self._lookout = observer, Lookout(source, timeline, clip)
         self.chosen = timeline.added.copy()
         self.damage: list[Damage] = []
         self.done: dict[range, Gap] = {}
         self.lent: dict[range, list[Sequence[Donor]]] = {}  # the donors of each gap's frames
         self._notes: list[str] = []
-        self._pending: list[str] = []
+        self._pending = list(clip.notes) if clip else []
         self._donors: np.ndarray | None = None
-        self._whole: Survey | None = None
-        self._latest: tuple[range, _Surroundings] | None = None
         self._retouched: Retouched | None = None
         self._named = self.chosen.copy()  # missing altogether, whatever a mask leaves of them
         self._touched = np.zeros_like(self.chosen)
-
-    @classmethod
-    def for_clip(
-        cls, clip: "Clip", add: str | Mapping[int, int] | None, observer: Observer
-    ) -> "Plan":
-        """A plan over a file's frames, its holes and the frames to `add`."""
-        additions: Counter[int] = Counter()
-        for before, count in parse_additions(add) if isinstance(add, str) else (add or {}).items():
-            additions[before] += count
-        holes = find_holes(clip.times, exact=clip.path.is_dir())
-        timeline = Timeline(clip.times, clip.step, float(clip.time_base), holes, additions)
-        plan = cls(clip, timeline, observer, clip)
-        plan._pending = list(clip.notes)
-        return plan
 
     def choose(self, missing: Frames | None, retouched: "Retouched | None" = None) -> list[range]:
         """Take the frames named, or with None those that are surely damaged. Returns the gaps.
@@ -114,11 +57,10 @@ class Plan:
         """
         timeline = self.timeline
         if missing is None:
-            self._whole = self._search()
-            self.damage = find_damage(timeline, self._whole, self._clip)
+            self.damage = self._lookout.search(self._observer)
             stretches = [damage.slots for damage in self.damage if damage.sure]
         else:
-            stretches = [timeline.locate(span) for span in self.spans(missing)]
+            stretches = [timeline.locate(span) for span in spans_of(missing, len(timeline.slots))]
         for slots in stretches:
             self.chosen[slots.start : slots.stop] = True
         if retouched is not None:
@@ -126,7 +68,8 @@ class Plan:
             self.chosen[timeline.slots[retouched.covered]] = True
             retouched.lost = self.chosen[timeline.slots]
             self._touched[timeline.slots[retouched.touched & ~retouched.lost]] = True
-            self._retouched, self._source = retouched, _Remembering(retouched)
+            self._retouched = retouched
+            self._lookout.watch(retouched)
         if self.chosen[timeline.slots].all():
             raise InputError("every frame is missing, so there is nothing to restore them from")
         gaps = runs(self.chosen)
@@ -159,11 +102,8 @@ class Plan:
         """The mask of the slots that get new pixels."""
         return self.chosen | self._touched
 
-    def edit(self, clip: "Clip", method: str) -> "Edit":
+    def edit(self, clip: Clip, method: str) -> Edit:
         """The output: every frame that is shown, and the absent ones that were chosen."""
-        from posture.media import Edit, Patch
-        from posture.media.retouch import RetouchedEdit
-
         timeline = self.timeline
         slots = np.flatnonzero(self.chosen | (timeline.frames >= 0))
         patches = [
@@ -200,7 +140,7 @@ class Plan:
         frame = int(self.timeline.frames[slot])
         if self._clip is not None:
             self._clip.focus = frame
-        return self._source.frame(frame)
+        return self._lookout.source.frame(frame)
 
     def _redrawn(self, slot: int) -> np.ndarray | None:
         """The mask of a changed slot's new pixels, or None if all are new."""
@@ -214,37 +154,11 @@ class Plan:
         self.done[run] = replace(self.describe(run), method=method, notes=notes)
         self._observer.repaired(self.done[run])
 
-    def spans(self, frames: Frames) -> list[Span]:
-        """Text, a range, a mask over the frames, or a list of numbers and ranges."""
-        if isinstance(frames, str):
-            return parse_spans(frames)
-        is_many = isinstance(frames, Iterable) and not isinstance(frames, range)
-        items: list[Any] = list(cast(Iterable[Any], frames)) if is_many else [frames]
-        if items and all(isinstance(item, bool | np.bool_) for item in items):
-            if len(items) != len(self._source):
-                raise InputError(f"the mask has {len(items)} values for {len(self._source)} frames")
-            items = list(runs(np.array(items)))
-        spans: list[Span] = []
-        for item in items:
-            if isinstance(item, range) and item.step == 1:
-                if item.stop < item.start:
-                    raise InputError(f"{item} runs backwards")
-                spans += [Span(item.start, item.stop - 1)] if item else []
-            elif isinstance(item, str | range):
-                spans += self.spans(item if isinstance(item, str) else list(item))
-            elif not hasattr(item, "__index__"):
-                raise InputError(f"{item!r} is no frame number; give numbers or range objects")
-            elif spans and spans[-1].last == operator.index(item) - 1 and not spans[-1].in_seconds:
-                spans[-1] = Span(spans[-1].first, operator.index(item))
-            else:
-                spans.append(Span(operator.index(item), operator.index(item)))
-        return spans
-
     def borrow_from(self, donors: Frames | None) -> None:
         """Take postures from one range of frames only."""
         if donors is None:
             return
-        spans = self.spans(donors)
+        spans = spans_of(donors, len(self.timeline.slots))
         if len(spans) != 1:
             raise InputError("the donors are one range of frames, such as 200-260")
         slots, mask = self.timeline.locate(spans[0]), np.zeros_like(self.chosen)
@@ -280,7 +194,7 @@ class Plan:
         repair: Repairer = partial(_repair, method)
         if self._clip is not None and self._clip.is_interlaced:
             repair = by_field(repair)
-        source = Renumbered(self._source, timeline.frames, self._source.rate)
+        source = Renumbered(self._lookout.source, timeline.frames, self._lookout.source.rate)
         self._observer.starting(self.describe(gap))
         result = keeping_cadence(repair, around.repeats)(source, bridged, unusable, self._donors)
         notes, near = list(result.notes), reach(timeline.rate, gap)
@@ -304,28 +218,9 @@ class Plan:
         """The mask of the slots that a gap's repair may not read."""
         return self.chosen | self.surroundings(gap).damaged | (self.timeline.frames < 0)
 
-    def surroundings(self, gap: range) -> _Surroundings:
+    def surroundings(self, gap: range) -> Surroundings:
         """Look around a gap for further damage and for repeats. This also fills a file's cache."""
-        if self._clip is not None:
-            self._clip.focus = self.timeline.frames_in(gap).start
-        if self._latest is not None and (self._whole or self._latest[0] == gap):
-            return self._latest[1]
-        timeline, near = self.timeline, reach(self.timeline.rate, gap)
-        wanted = np.zeros(len(timeline), bool) if self._donors is None else self._donors.copy()
-        wanted[max(0, gap.start - near) : gap.stop + near] = True
-        if self._clip is None:
-            wanted &= ~self.chosen  # the frames that an array lacks may hold anything
-        self._source.forget_all_but(wanted[timeline.slots])
-        surveys = [self._whole] if self._whole else map(self._survey, runs(wanted[timeline.slots]))
-        damaged, repeats = np.zeros((2, len(timeline)), bool)
-        for part in surveys:
-            repeats[timeline.slots[part.repeats()]] = True
-            for damage in find_damage(timeline, part, self._clip):
-                blank = damage.kind in ("black", "overwritten") and len(damage.slots) < near
-                if damage.sure or blank:
-                    damaged[damage.slots.start : damage.slots.stop] = True
-        self._latest = gap, _Surroundings(damaged, repeats)
-        return self._latest[1]
+        return self._lookout.around(gap, self.chosen, self._donors)
 
     def _hole_notes(self, *, named: bool) -> Iterator[str]:
         timeline = self.timeline
@@ -346,39 +241,15 @@ class Plan:
             more = f" and {len(left) - 5} more" * (len(left) > 5)
             yield f"holes that are not named stay unfilled: {','.join(left[:5])}{more}"
 
-    def _search(self) -> Survey:
-        """Survey every frame, keeping none."""
-        frames, size = range(len(self._source)), survey_size(self._source.size)
-        if self._clip is not None:
-            images = self._clip.small_yuvs(size)
-        else:
-            images = (_small_yuv(self._source.frame(index)) for index in frames)
-        report = partial(self._observer.progress, "Searching", total=len(frames))
-        return survey(frames, _reported(images, report), self.timeline.rate)
 
-    def _survey(self, frames: range) -> Survey:
-        images = (_small_yuv(self._source.remember(index)) for index in frames)
-        return survey(frames, images, self.timeline.rate)
-
-
-def check_method(method: str) -> None:
-    if method not in METHODS:
-        raise InputError(f"there is no method {method!r}; choose from {', '.join(METHODS)}")
-
-
-def checked_frames(frames: np.ndarray | Sequence[np.ndarray], rate: float) -> np.ndarray:
-    """`frames` as one array, or an error that says what is wrong with them."""
-    try:
-        array = np.asarray(frames)
-    except ValueError:
-        raise InputError("the frames differ in size; give frames of one size") from None
-    if array.ndim != 4 or array.shape[3] != 3 or not array.size:
-        raise InputError(f"frames must be RGB of shape (T, H, W, 3), not {array.shape}")
-    if array.dtype not in (np.uint8, np.uint16):
-        raise InputError(f"frames must be uint8 or uint16, not {array.dtype}; scale them to 0-255")
-    if not 0 < rate < np.inf:
-        raise InputError(f"the rate must be a positive number of frames a second, not {rate}")
-    return array
+def _timeline_of(source: FrameSource, add: str | Mapping[int, int] | None) -> Timeline:
+    if not isinstance(source, Clip):
+        return Timeline(np.arange(len(source)), 1, 1 / source.rate)
+    additions: Counter[int] = Counter()
+    for before, count in parse_additions(add) if isinstance(add, str) else (add or {}).items():
+        additions[before] += count
+    holes = find_holes(source.times, exact=source.path.is_dir())
+    return Timeline(source.times, source.step, float(source.time_base), holes, additions)
 
 
 def _repair(
@@ -389,14 +260,3 @@ def _repair(
     others = [run for run in runs(unusable) if run != gap]
     allowed = runs(donors)[0] if donors is not None and donors.any() else None
     return repair_gap(source, gap, unusable=others, method=method, donors=allowed)
-
-
-def _small_yuv(image: np.ndarray) -> np.ndarray:
-    return cv2.cvtColor(reduced(image, survey_size(size_of(image))), cv2.COLOR_RGB2YCrCb)
-
-
-def _reported(items: Iterable[np.ndarray], report: Callable[[int], None]) -> Iterator[np.ndarray]:
-    for count, item in enumerate(items, 1):
-        if count % 16 == 0:
-            report(count)
-        yield item

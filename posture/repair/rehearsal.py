@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from compositing.geometry import pulled
+from compositing.levels import as_float
 from compositing.mattes import over
 from posture.jit import thread_map
 from posture.repair.borrow import borrow, donors_at
@@ -15,7 +16,7 @@ from posture.repair.drawing import Drawing, sketch
 from posture.repair.routes import Planner
 from posture.repair.stage import Stage
 from posture.repair.subjects import Plan, borrowing, glided, gliding, stage_for
-from posture.scene.cutouts import Cutouts, as_float
+from posture.scene.cutouts import Cutouts
 
 STAGE_PIXELS = 4000
 # A longer gap is rehearsed at this length, by which flow has long failed.

@@ -8,17 +8,22 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from compositing.boxes import Box, region
 from compositing.filters import blurred, largest_channel, square, weighted
 from compositing.geometry import pulled, translation, warped
+from compositing.levels import as_float
 from compositing.mattes import over
 from posture.jit import thread_map, usable_cores
 from posture.repair.background import Background, Plate
 from posture.repair.completion import Completion, complete
 from posture.repair.seams import seam_flow, seam_misfit
 from posture.scene.cast import Cast
-from posture.scene.cutouts import SOLID, Box, Cutouts, as_float, region
-from posture.scene.holes import Holes, enlarged, masked_scenes, scene_without
+from posture.scene.cutouts import Cutouts
+from posture.scene.holes import Holes, enlarged
+from posture.scene.masked import masked_scenes
 from posture.scene.model import Scene
+from posture.scene.pictures import SOLID
+from posture.scene.removal import scene_without
 from posture.source import FrameSource, reduced
 
 # A stretch is analysed at once, with so many seconds on each side for postures and background.
@@ -90,6 +95,9 @@ class Retouched(ABC):
             image = image.copy()
             image[region(change.box)] = change.pixels
         return image
+
+    def crop(self, index: int, box: Box) -> np.ndarray:
+        return self.frame(index)[region(box)]
 
     def thumbnail(self, index: int, size: tuple[int, int]) -> np.ndarray:
         return (

@@ -2,67 +2,85 @@
 
 import numpy as np
 
-from posture.jit import kernel
+from posture.jit import four_wide_sum, kernel
 
 # Below this opacity there is only a soft shadow, for which the nearest pixel will do.
 FAINT = 0.1
 # Keys's cubic, a little sharper than Catmull-Rom to make up for averaging.
 SHARPNESS = -0.65
 
+_plus = four_wide_sum()
+_NOTHING = (np.float32(0),) * 4
+
 
 @kernel(fastmath=True)
 def add_warped(
     layer: np.ndarray,
     to_stage: np.ndarray,
-    flow: np.ndarray,
-    weight: np.ndarray,
+    guide: np.ndarray,
     to_picture: np.ndarray,
     picture: np.ndarray,
     gain: np.ndarray,
 ) -> None:
-    """Add `picture` at `to_picture` (p + `flow`) times `weight`, for each pixel's stage point p."""
+    """Add `picture` at `to_picture` (p + flow) times a weight, for each pixel's stage point p.
+
+    The stage's `guide` has four channels: the flow's two, the weight, and any.
+    """
     count = layer.shape[1]
     u, v = np.empty(count, np.float32), np.empty(count, np.float32)
     shares = np.empty(count, np.float32)
+    i, j = np.empty(count, np.int32), np.empty(count, np.int32)
     for y in range(len(layer)):
         for x in range(count):
-            u[x], v[x] = x, y
+            u[x], v[x] = np.int32(x), y
         _project(to_stage, u, v)
-        _follow(flow, weight, u, v, shares)
+        _follow(guide, u, v, i, j, shares)
         _project(to_picture, u, v)
-        _add_samples(layer[y], picture, gain, u, v, shares)
+        _add_samples(layer[y].reshape(-1), picture, gain, u, v, i, j, shares)
 
 
 @kernel(fastmath=True)
 def _project(matrix: np.ndarray, u: np.ndarray, v: np.ndarray) -> None:
-    a, b, c = matrix[0, 0], matrix[0, 1], matrix[0, 2]
-    d, e, f = matrix[1, 0], matrix[1, 1], matrix[1, 2]
-    g, h, i = matrix[2, 0], matrix[2, 1], matrix[2, 2]
+    f32 = np.float32
+    a, b, c = f32(matrix[0, 0]), f32(matrix[0, 1]), f32(matrix[0, 2])
+    d, e, f = f32(matrix[1, 0]), f32(matrix[1, 1]), f32(matrix[1, 2])
+    g, h, i = f32(matrix[2, 0]), f32(matrix[2, 1]), f32(matrix[2, 2])
     for x in range(len(u)):
-        scale = 1 / max(g * u[x] + h * v[x] + i, 1e-9)
+        scale = f32(1) / max(g * u[x] + h * v[x] + i, f32(1e-9))
         u[x], v[x] = (a * u[x] + b * v[x] + c) * scale, (d * u[x] + e * v[x] + f) * scale
 
 
 @kernel(fastmath=True)
+def _locate(
+    u: np.ndarray, v: np.ndarray, right: float, bottom: float, i: np.ndarray, j: np.ndarray
+) -> None:
+    """Part the points into their pixels' rows `i` and columns `j`, and the fractions left."""
+    for x in range(len(u)):
+        across = min(max(u[x], np.float32(0)), np.float32(right))
+        down = min(max(v[x], np.float32(0)), np.float32(bottom))
+        i[x], j[x] = np.int32(down), np.int32(across)
+        u[x], v[x] = across - np.floor(across), down - np.floor(down)
+
+
+@kernel(fastmath=True)
 def _follow(
-    flow: np.ndarray, weight: np.ndarray, u: np.ndarray, v: np.ndarray, shares: np.ndarray
+    guide: np.ndarray,
+    u: np.ndarray,
+    v: np.ndarray,
+    i: np.ndarray,
+    j: np.ndarray,
+    shares: np.ndarray,
 ) -> None:
     """Move the points along the flow and read their weights, both bilinearly."""
-    zero, one = np.float32(0), np.float32(1)
-    last_row, last_column = np.float32(weight.shape[0] - 1.001), np.float32(weight.shape[1] - 1.001)
+    values, (height, width), across, down = guide.reshape(-1), guide.shape[:2], u.copy(), v.copy()
+    _locate(across, down, width - 1.001, height - 1.001, i, j)
     for x in range(len(u)):
-        across, down = min(max(u[x], zero), last_column), min(max(v[x], zero), last_row)
-        top, left = np.uint32(down), np.uint32(across)
-        low, right = np.uint32(top + 1), np.uint32(left + 1)
-        across, down = across - np.float32(left), down - np.float32(top)
-        d = across * down
-        a, b, c = one - across - down + d, across - d, down - d
-        upper = a * weight[top, left] + b * weight[top, right]
-        shares[x] = upper + c * weight[low, left] + d * weight[low, right]
-        upper = a * flow[top, left, 0] + b * flow[top, right, 0]
-        u[x] += upper + c * flow[low, left, 0] + d * flow[low, right, 0]
-        upper = a * flow[top, left, 1] + b * flow[top, right, 1]
-        v[x] += upper + c * flow[low, left, 1] + d * flow[low, right, 1]
+        at, both = i[x] * width + j[x], across[x] * down[x]
+        mean = _plus(_NOTHING, np.float32(1) - across[x] - down[x] + both, _pixel(values, at))
+        mean = _plus(mean, across[x] - both, _pixel(values, at + 1))
+        mean = _plus(mean, down[x] - both, _pixel(values, at + width))
+        mean = _plus(mean, both, _pixel(values, at + width + 1))
+        u[x], v[x], shares[x] = u[x] + mean[0], v[x] + mean[1], mean[2]
 
 
 @kernel(fastmath=True)
@@ -72,40 +90,44 @@ def _add_samples(
     gain: np.ndarray,
     u: np.ndarray,
     v: np.ndarray,
+    tops: np.ndarray,
+    lefts: np.ndarray,
     shares: np.ndarray,
 ) -> None:
-    height, width = picture.shape[:2]
-    values, zero = picture.reshape(-1), np.float32(0)
+    values, (height, width), (red, green, blue) = picture.reshape(-1), picture.shape[:2], gain
+    _locate(u, v, width - 1.0, height - 1.0, tops, lefts)
     for x in range(len(u)):
-        share = shares[x]
-        if abs(share) < 2e-3:
+        if abs(shares[x]) < np.float32(2e-3):
             continue
-        across = min(max(u[x], zero), np.float32(width - 1))
-        down = min(max(v[x], zero), np.float32(height - 1))
-        i, j = int(down), int(across)
-        here = np.uint64(4 * (i * width + j))
-        diagonal = np.uint64(4 * (min(i + 1, height - 1) * width + min(j + 1, width - 1)) + 3)
-        red, green, blue, alpha = _pixel(values, here)
-        if max(alpha, values[diagonal]) >= FAINT:
-            columns, rows = _cubic(across - np.float32(j)), _cubic(down - np.float32(i))
-            red = green = blue = alpha = zero
-            places = max(j - 1, 0), j, min(j + 1, width - 1), min(j + 2, width - 1)
-            for step in range(4):
-                line = min(max(i + step - 1, 0), height - 1) * width
-                for k in range(4):
-                    tap = rows[step] * columns[k]
-                    r, g, b, a = _pixel(values, np.uint64(4 * (line + places[k])))
-                    red, green = red + tap * r, green + tap * g
-                    blue, alpha = blue + tap * b, alpha + tap * a
-        row[x, 0] += share * gain[0] * red
-        row[x, 1] += share * gain[1] * green
-        row[x, 2] += share * gain[2] * blue
-        row[x, 3] += share * alpha
+        i, j = tops[x], lefts[x]
+        below, beside = min(i + 1, height - 1) * width, min(j + 1, width - 1)
+        sample = _pixel(values, i * width + j)
+        if max(sample[3], _pixel(values, below + beside)[3]) >= np.float32(FAINT):
+            columns, rows = _cubic(u[x]), _cubic(v[x])
+            places = max(j - 1, 0), np.int64(j), beside, min(j + 2, width - 1)
+            above, last = max(i - 1, 0) * width, min(i + 2, height - 1) * width
+            sample = _plus(_NOTHING, rows[0], _line(values, above, places, columns))
+            sample = _plus(sample, rows[1], _line(values, i * width, places, columns))
+            sample = _plus(sample, rows[2], _line(values, below, places, columns))
+            sample = _plus(sample, rows[3], _line(values, last, places, columns))
+        lit = sample[0] * red, sample[1] * green, sample[2] * blue, sample[3]
+        for channel, value in enumerate(_plus(_pixel(row, x), shares[x], lit)):
+            row[np.uint64(4 * x + channel)] = value
 
 
 @kernel(fastmath=True)
-def _pixel(values: np.ndarray, at: np.uint64) -> tuple[np.float32, ...]:
-    one = np.uint64(1)
+def _line(
+    values: np.ndarray, start: int, places: tuple[int, ...], taps: tuple[np.float32, ...]
+) -> tuple[np.float32, ...]:
+    total = _plus(_NOTHING, taps[0], _pixel(values, start + places[0]))
+    total = _plus(total, taps[1], _pixel(values, start + places[1]))
+    total = _plus(total, taps[2], _pixel(values, start + places[2]))
+    return _plus(total, taps[3], _pixel(values, start + places[3]))
+
+
+@kernel(fastmath=True)
+def _pixel(values: np.ndarray, index: int) -> tuple[np.float32, ...]:
+    at, one = np.uint64(4 * index), np.uint64(1)
     return values[at], values[at + one], values[at + one + one], values[at + one + one + one]
 
 

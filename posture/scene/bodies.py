@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from compositing.filters import blurred, difference, square
+from compositing.flow import quick_flow
 from compositing.geometry import corners, pulled, size_of, transformed, warped
 from compositing.segmentation import cut_out, tidied
 from posture.jit import thread_map
@@ -203,15 +204,6 @@ def _carried(
     label = np.where(np.minimum(errors[0], errors[-1]) < RECOGNISED, label, unsure)
     mask[region] = tidied(cv2.morphologyEx(cv2.medianBlur(label, 3), cv2.MORPH_CLOSE, square(1)))
     return mask
-
-
-def quick_flow(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """The rough flow between two RGB thumbnails, or parts of them."""
-    if min(first.shape[:2]) < 32:  # less than the flow's pyramid needs
-        return np.zeros((*first.shape[:2], 2), np.float32)
-    flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
-    flow.setFinestScale(1)
-    return flow.calc(*(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in (first, second)), None)
 
 
 def _within(mask: np.ndarray, region: Region) -> np.ndarray:

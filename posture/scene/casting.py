@@ -17,8 +17,9 @@ from posture.scene.cast import Cast, Subject, camera_of, stretch_length
 from posture.scene.following import follow, retrace
 from posture.scene.linking import HIDDEN_SECONDS, complete_at_borders, link, rejoin
 from posture.scene.mending import cut_at_swaps, joined_halves
-from posture.scene.movers import Movers, evenly, find_movers
+from posture.scene.movers import Movers, find_movers
 from posture.scene.outlines import filled_out
+from posture.scene.series import evenly
 from posture.scene.shots import is_cut
 from posture.scene.tracks import Sighting, Track
 from posture.scene.vetting import real_movers

@@ -12,6 +12,7 @@ from compositing.plates import exposure, median_plate, without_ghosts
 from compositing.segmentation import LEAST_CONTRAST, PlateModel, foreground, plate_model
 from posture.jit import thread_map
 from posture.scene.camera import Camera
+from posture.scene.series import evenly
 from posture.scene.window import Window
 
 SAMPLES = 17
@@ -61,13 +62,6 @@ def find_movers(
         found = [pair for part in parts for pair in part]
     masks, plates = zip(*found, strict=True)
     return Movers(dict(zip(frames, masks, strict=True)), dict(zip(frames, plates, strict=True)))
-
-
-def evenly(frames: list[int], count: int) -> list[int]:
-    """At most `count` of the frames, evenly spread."""
-    return [
-        frames[i] for i in np.unique(np.linspace(0, len(frames) - 1, count).round().astype(int))
-    ]
 
 
 def _revealing(frames: list[int], chosen: list[int], covered: Covered) -> Iterator[int]:

@@ -5,12 +5,13 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
+from compositing.boxes import box_around, region
 from compositing.filters import difference, disc, square
 from compositing.geometry import corners
 from compositing.segmentation import LEAST_CONTRAST
 from posture.scene.camera import Camera
-from posture.scene.cutouts import box_around, region
-from posture.scene.movers import Movers, evenly
+from posture.scene.movers import Movers
+from posture.scene.series import evenly
 from posture.scene.tracks import Sighting, Track, sighting
 from posture.scene.window import Window
 
@@ -56,3 +57,12 @@ def filled_out(track: Track, start: int, window: Window, camera: Camera, movers:
 def shades(image: np.ndarray) -> np.ndarray:
     """Each pixel's number among `SHADES` coarse colours."""
     return cv2.transform((image >> 4).astype(np.uint16), np.array([[256.0, 16, 1]]))
+
+
+def palette_of(track: Track, window: Window) -> np.ndarray:
+    """The share of each of `shades` in a subject, from frames in which it is alone."""
+    frames = [frame for frame, seen in sorted(track.sightings.items()) if not seen.shared]
+    samples = (track.sightings[frame] for frame in evenly(frames or sorted(track.sightings), 12))
+    found = [shades(window.thumbnails[s.frame][s.region])[s.mask > 0] for s in samples]
+    counts = np.bincount(np.concatenate(found), minlength=SHADES)
+    return counts / counts.sum()

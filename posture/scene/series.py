@@ -77,3 +77,20 @@ def smoothed(
 def interpolated(wanted: np.ndarray, frames: np.ndarray, values: np.ndarray) -> np.ndarray:
     """The (N, D) values on rising `frames`, joined by straight lines, at `wanted`."""
     return np.column_stack([np.interp(wanted, frames, column) for column in values.T])
+
+
+def evenly(frames: list[int], count: int) -> list[int]:
+    """At most `count` of the frames, evenly spread."""
+    return [
+        frames[i] for i in np.unique(np.linspace(0, len(frames) - 1, count).round().astype(int))
+    ]
+
+
+def steady(frames: np.ndarray, values: np.ndarray, sigma: float, at: np.ndarray) -> np.ndarray:
+    """`smoothed`, in time and memory that grow only with the length, and level beyond the ends."""
+    at, pieces = np.clip(at, frames[0], frames[-1]), []
+    for piece in np.array_split(at, -(-len(at) // 256)):
+        first, last = np.searchsorted(frames, (piece[0] - 4 * sigma, piece[-1] + 4 * sigma))
+        near = slice(max(first - 1, 0), last + 1)
+        pieces.append(smoothed(frames[near], values[near], sigma, piece))
+    return np.concatenate(pieces)

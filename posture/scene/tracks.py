@@ -6,7 +6,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from compositing.geometry import box_size
+from compositing.boxes import box_size
 from posture.scene.camera import Camera
 
 

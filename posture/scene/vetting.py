@@ -5,12 +5,12 @@ from itertools import product
 import cv2
 import numpy as np
 
+from compositing.boxes import box_around, region
 from compositing.filters import difference, square
 from compositing.geometry import corners
 from posture.scene.camera import Camera
-from posture.scene.cutouts import box_around, region
-from posture.scene.movers import Movers, evenly
-from posture.scene.series import smoothed
+from posture.scene.movers import Movers
+from posture.scene.series import evenly, smoothed
 from posture.scene.tracks import Sighting, Track
 from posture.scene.window import Window
 

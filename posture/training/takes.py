@@ -9,7 +9,7 @@ from neural.xpgan.data import Take
 from neural.xpgan.settings import CLIP_FRAMES, GRAIN, Settings
 from posture.errors import InputError
 from posture.scene.cast import Cast, camera_of
-from posture.scene.movers import evenly
+from posture.scene.series import evenly
 from posture.scene.window import Window
 from posture.source import FrameSource
 from posture.training.patches import boxes_by_frame, first_held_out

@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from compositing.boxes import centres_of
 from posture.animate import main
-from posture.animation.paths import centres_of, load_paths
+from posture.animation.paths import load_paths
 from posture.media import open_clip, write_video
 
 webdriver = pytest.importorskip("selenium.webdriver")

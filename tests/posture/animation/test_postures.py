@@ -4,9 +4,10 @@ import cv2
 import numpy as np
 import pytest
 
+from compositing.boxes import centres_of
 from posture.animate import animate_frames
 from posture.animation import footage, routing
-from posture.animation.paths import centres_of, load_paths
+from posture.animation.paths import load_paths
 from posture.errors import InputError
 from posture.evaluation.animation import foot_sliding
 from posture.example import Figure, walking_example

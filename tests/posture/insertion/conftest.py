@@ -5,7 +5,8 @@ import pytest
 
 from posture import media
 from posture.example import Figure, walking_example
-from posture.insertion.footage import Footage, Reader
+from posture.insertion.reader import Reader
+from posture.scene.footage import Footage
 from posture.source import ArraySource
 from posture.track import cast_of
 

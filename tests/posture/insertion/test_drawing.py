@@ -7,10 +7,10 @@ import pytest
 from posture.evaluation.insertion import score_insertion
 from posture.example import Figure, walking_example
 from posture.insert import insert_frames, plan_insertion
-from posture.insertion.footage import Footage
 from posture.insertion.methods import Style
 from posture.insertion.placement import Placement
 from posture.insertion.planning import Planner
+from posture.scene.footage import Footage
 from posture.source import ArraySource
 
 

@@ -7,10 +7,10 @@ from compositing.geometry import transformed
 from posture.errors import InputError
 from posture.example import Figure
 from posture.insert import plan_insertion
-from posture.insertion.footage import Footage
 from posture.insertion.methods import Style
 from posture.insertion.placement import Placement
 from posture.insertion.planning import Planner
+from posture.scene.footage import Footage
 from posture.source import ArraySource
 from posture.track import cast_of
 

@@ -5,7 +5,7 @@ import pytest
 from posture import media
 from posture.example import walking_clip
 from posture.media.colour import planes
-from posture.media.regions import read_region, retouch
+from posture.media.retouch import retouch
 
 BOX = 13, 7, 30, 41
 INSIDE = np.s_[7:41, 13:30]
@@ -35,9 +35,9 @@ def written(path, codec, pixel_format, size, rotation=0):
 )
 def test_only_the_box_changes(tmp_path, codec, pixel_format, size, rotation):
     clip = written(tmp_path / "in.mkv", codec, pixel_format, size, rotation)
-    assert np.array_equal(read_region(clip, 4, BOX), clip.frame(4)[INSIDE])
+    assert np.array_equal(clip.crop(4, BOX), clip.frame(4)[INSIDE])
     white = np.iinfo(clip.frame(0).dtype).max
-    pixels = np.full_like(read_region(clip, 4, BOX), white // 4)
+    pixels = np.full_like(clip.crop(4, BOX), white // 4)
     edit = retouch(clip, range(6), lambda: iter([(1, BOX, pixels), (4, BOX, pixels)]))
     media.write_edit(edit, media.Destination(tmp_path / "out.mkv"), lossless=True)
     result = media.open_clip(tmp_path / "out.mkv")

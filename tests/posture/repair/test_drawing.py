@@ -8,7 +8,7 @@ from compositing.geometry import scaling, translation
 from posture.repair.drawing import Term, morph, moved, paint, plain, sketch
 from posture.repair.flow import dense_flow
 from posture.repair.glide import Side, glide
-from posture.scene.cutouts import Picture
+from posture.scene.pictures import Picture
 
 SIZE = 96, 64
 TEXTURE = ndimage.gaussian_filter(np.random.default_rng(0).normal(128, 400, (64, 96, 3)), (2, 2, 0))

@@ -26,7 +26,7 @@ def test_a_walker_is_one_track_across_the_gap_and_lifts_off_cleanly():
     (track,) = scene.tracks
     assert scene.camera.fixed and set(track.sightings) == set(range(60)) - set(GAP)
     cutouts = Cutouts(scene, GAP, full=True)
-    assert np.abs(cutouts.emptied(24, [track]) - empty).max() < 16
+    assert np.abs(cutouts.emptied(24, [track]).astype(int) - empty).max() < 16
     picture = cutouts.picture(track, 24)
     layer = pulled(picture.image, picture.from_world, size_of(empty))
     assert np.abs(over(layer, np.float32(empty)) - example.frames[24]).max() < 12

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from posture.insertion.footage import Footage, steady
-from posture.scene.series import interpolated
+from posture.scene.footage import Footage
+from posture.scene.series import interpolated, steady
 
 # Seconds over which the bobbing of a stride is averaged out of the feet, and out of the size.
 FEET_SMOOTHING, SIZE_SMOOTHING = 0.25, 0.8

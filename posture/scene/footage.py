@@ -1,10 +1,6 @@
-"""What an insertion needs to know of a video, be it the source or the scene."""
+"""A tracked video's camera, light and texture, over its whole length."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import lru_cache
-from pathlib import Path
-from typing import Any
 
 import cv2
 import numpy as np
@@ -12,59 +8,16 @@ import numpy as np
 from compositing.filters import square
 from compositing.geometry import pulled, transformed
 from compositing.harmonising import blur_of, grain_of, light_of
-from posture import media
-from posture.media.regions import read_region
-from posture.scene.cast import STRETCH_PIXELS, Cast, camera_of, stretch_length
-from posture.scene.cutouts import Box, Cutouts, as_float
-from posture.scene.series import smoothed
-from posture.scene.window import Window, thumbnail_size
-from posture.source import FrameSource
+from compositing.levels import as_float
+from posture.scene.cast import Cast, camera_of
+from posture.scene.series import steady
+from posture.scene.window import Window
+from posture.source import FrameSource, Remembering
 
 LIGHT_READINGS_A_SECOND = 5
 LIGHT_SMOOTHING_SECONDS = 0.3
 # What a moving camera sees changes each number of `light_of` by this much, in the same light.
 CHANGE_OF_VIEW = np.array([0.3, 0.3, 0.3, 30, 1])
-# Frames on each side of those that are cut out, which may show what lies behind a subject.
-PLATE_REACH = 60
-
-
-class Reader:
-    """A frame source that keeps a stretch of thumbnails, since several steps read them.
-
-    A file's reader travels to another process as its name.
-    """
-
-    def __init__(self, source: FrameSource) -> None:
-        self.original, self.size, self.rate = source, source.size, source.rate
-        room = 2 * STRETCH_PIXELS // int(np.prod(thumbnail_size(source.size)))
-        self._usual = lru_cache(room)(source.thumbnail)
-
-    def __len__(self) -> int:
-        return len(self.original)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        if isinstance(self.original, media.Clip):
-            return open_reader, (self.original.path.absolute(), self.rate)
-        return Reader, (self.original,)
-
-    def shows_the_same_as(self, other: "Reader") -> bool:
-        """Whether both read one file or folder, at one rate."""
-        ours, theirs = self.original, other.original
-        if not (isinstance(ours, media.Clip) and isinstance(theirs, media.Clip)):
-            return False
-        return self.rate == other.rate and ours.path.samefile(theirs.path)
-
-    def frame(self, index: int) -> np.ndarray:
-        return self.original.frame(index)
-
-    def thumbnail(self, index: int, size: tuple[int, int]) -> np.ndarray:
-        usual = size == thumbnail_size(self.size)
-        return (self._usual if usual else self.original.thumbnail)(index, size)
-
-
-def open_reader(path: Path, rate: float | None) -> Reader:
-    """`rate` holds for a folder of images only."""
-    return Reader(media.open_clip(path, rate=rate if path.is_dir() else None))
 
 
 @dataclass(frozen=True)
@@ -90,10 +43,7 @@ class Footage:
 
     @property
     def original(self) -> FrameSource:
-        return self.source.original if isinstance(self.source, Reader) else self.source
-
-    def crop(self, frame: int, box: Box) -> np.ndarray:
-        return read_region(self.original, frame, box)
+        return self.source.original if isinstance(self.source, Remembering) else self.source
 
     def shot(self, frame: int) -> range:
         return next(shot for shot in self.cast.shots if frame in shot)
@@ -159,36 +109,3 @@ class Footage:
             busy[seen.region] |= seen.mask
         sparse = (slice(None, None, max(1, round((busy.size / 6000) ** 0.5))),) * 2
         return light_of(window.thumbnails[frame][sparse], cv2.dilate(busy, square(2))[sparse] == 0)
-
-
-class Plates(Cutouts):
-    """The full-size background of a stretch of frames."""
-
-    @property
-    def frames(self) -> range:
-        return self._gap
-
-
-class Backgrounds:
-    """The plates of `frames`, which are asked for in rising order, a stretch at a time."""
-
-    def __init__(self, cast: Cast, frames: Iterable[int]) -> None:
-        self._cast, self._frames = cast, np.unique(list(frames))
-        self._held: tuple[range, Plates] | None = None
-
-    def around(self, frame: int) -> Plates:
-        if self._held is None or frame not in self._held[0]:
-            limit = frame + stretch_length(self._cast.size)
-            stretch = range(frame, int(self._frames[self._frames < limit].max(initial=frame)) + 1)
-            self._held = stretch, Plates(self._cast.scene(stretch, PLATE_REACH), stretch, full=True)
-        return self._held[1]
-
-
-def steady(frames: np.ndarray, values: np.ndarray, sigma: float, at: np.ndarray) -> np.ndarray:
-    """`smoothed`, in time and memory that grow only with the length, and level beyond the ends."""
-    at, pieces = np.clip(at, frames[0], frames[-1]), []
-    for piece in np.array_split(at, -(-len(at) // 256)):
-        first, last = np.searchsorted(frames, (piece[0] - 4 * sigma, piece[-1] + 4 * sigma))
-        near = slice(max(first - 1, 0), last + 1)
-        pieces.append(smoothed(frames[near], values[near], sigma, piece))
-    return np.concatenate(pieces)

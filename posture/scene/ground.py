@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from posture.insertion.course import Course
-from posture.insertion.footage import Footage
+from posture.scene.course import Course
+from posture.scene.footage import Footage
 
 # A walker whose height is off by this share counts half: a child, a pair, a car among people.
 ODD_HEIGHT = 0.12

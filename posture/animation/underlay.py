@@ -5,18 +5,19 @@ from functools import cached_property
 import cv2
 import numpy as np
 
+from compositing.boxes import Box, areas_of, heights_of, overlaps
 from compositing.filters import blurred, square, weighted
 from compositing.geometry import pulled, size_of, translation
 from posture.animation.lifting import Lifter
-from posture.animation.paths import areas_of, heights_of, overlaps, start_of
+from posture.animation.paths import start_of
 from posture.animation.poses import Perspective
 from posture.animation.take import Take
-from posture.insertion import footage as surveyed
-from posture.insertion.course import course_of
-from posture.insertion.ground import learn_ground
 from posture.media.fresh import Canvas
 from posture.repair.completion import complete
-from posture.scene.cutouts import Box, Picture
+from posture.scene.course import course_of
+from posture.scene.footage import Footage
+from posture.scene.ground import learn_ground
+from posture.scene.pictures import Picture
 
 # Thumbnail pixels and frames that are held at once, for a stretch and the postures around it.
 SCENE_PIXELS, SCENE_FRAMES = 100_000_000, 700
@@ -26,11 +27,11 @@ NOTICED = 0.1
 LEVEL = 0.1  # of a height: feet that are this near in depth may be either way round
 
 
-class Footage:
+class Underlay:
     """Holds the scene of one stretch at a time, so memory does not grow with the result."""
 
     def __init__(self, take: Take) -> None:
-        self._take, self._survey = take, surveyed.Footage(take.cast)
+        self._take, self._survey = take, Footage(take.cast)
         self._starts = {id: start_of(path) for id, path in take.paths.items()}
         self._shot = self._survey.shot(take.opening)
         self._length = min(SCENE_PIXELS // int(np.prod(take.cast.size)), SCENE_FRAMES) // 2

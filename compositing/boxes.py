@@ -1,0 +1,58 @@
+"""Boxes x0, y0, x1, y1, in which pixel x covers x to x + 1."""
+
+import math
+
+import cv2
+import numpy as np
+
+Box = tuple[int, int, int, int]
+
+
+def region(box: Box) -> tuple[slice, slice]:
+    return slice(box[1], box[3]), slice(box[0], box[2])
+
+
+def box_around(points: np.ndarray, size: tuple[int, int], margin: float = 0) -> Box:
+    """The whole pixels that cover `points`, within a picture of `size`. May be empty."""
+    (xs, ys), (width, height) = points.T.tolist(), size
+    x0, x1 = (min(max(x, 0), width) for x in (min(xs) - margin, max(xs) + margin))
+    y0, y1 = (min(max(y, 0), height) for y in (min(ys) - margin, max(ys) + margin))
+    return math.floor(x0), math.floor(y0), math.ceil(x1), math.ceil(y1)
+
+
+def box_size(box: tuple[int, ...]) -> tuple[int, int]:
+    return box[2] - box[0], box[3] - box[1]
+
+
+def centres_of(boxes: np.ndarray) -> np.ndarray:
+    return (boxes[..., :2] + boxes[..., 2:]) / 2
+
+
+def heights_of(boxes: np.ndarray) -> np.ndarray:
+    return boxes[..., 3] - boxes[..., 1]
+
+
+def overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The areas that boxes (..., 4) have in common."""
+    low = np.maximum(first[..., :2], second[..., :2])
+    return np.maximum(np.minimum(first[..., 2:], second[..., 2:]) - low, 0).prod(axis=-1)
+
+
+def areas_of(boxes: np.ndarray) -> np.ndarray:
+    return overlaps(boxes, boxes)
+
+
+def box_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    common = overlaps(first, second)
+    return common / (areas_of(first) + areas_of(second) - common)
+
+
+def box_of(mask: np.ndarray) -> Box:
+    """The box around what is set in a bool or uint8 mask; all 0 if nothing is."""
+    x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
+    return x, y, x + width, y + height
+
+
+def grown(box: Box | np.ndarray, size: tuple[int, int], margin: float = 0) -> Box:
+    """The whole pixels within `margin` of a box, in a picture of `size`."""
+    return box_around(np.reshape(box, (2, 2)), size, margin)

@@ -1,0 +1,93 @@
+"""Looking for damage: through a whole clip, or around one gap."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import cv2
+import numpy as np
+
+from compositing.geometry import size_of
+from posture.media import Clip
+from posture.ranges import runs
+from posture.repair.damage import Damage, find_damage
+from posture.repair.survey import Survey, survey, survey_size
+from posture.report import Observer
+from posture.scene.window import reach, thumbnail_size
+from posture.source import FrameSource, Remembering, reduced
+from posture.timeline import Timeline
+
+# The thumbnails of a window and of the most donors that can be named.
+_KEPT_PIXELS = 400_000_000
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """Masks over the timeline's slots."""
+
+    damaged: np.ndarray
+    repeats: np.ndarray
+
+
+class Lookout:
+    """Its `source` keeps the thumbnails around the latest gap, so the repair reads none again."""
+
+    def __init__(self, source: FrameSource, timeline: Timeline, clip: Clip | None) -> None:
+        self._timeline, self._clip = timeline, clip
+        self.watch(source)
+        self._whole: Survey | None = None
+        self._latest: tuple[range, Surroundings] | None = None
+
+    def watch(self, source: FrameSource) -> None:
+        """Take the pictures from this source from now on."""
+        self.source = Remembering(source, _KEPT_PIXELS)
+
+    def search(self, observer: Observer) -> list[Damage]:
+        """Survey every frame, keeping none."""
+        frames = range(len(self.source))
+        if self._clip is not None:
+            images = self._clip.small_yuvs(survey_size(self.source.size))
+        else:
+            images = (_small_yuv(self.source.frame(index)) for index in frames)
+        report = partial(observer.progress, "Searching", total=len(frames))
+        self._whole = survey(frames, _reported(images, report), self._timeline.rate)
+        return find_damage(self._timeline, self._whole, self._clip)
+
+    def around(self, gap: range, chosen: np.ndarray, donors: np.ndarray | None) -> Surroundings:
+        """The damage and the repeats near a gap and among the `donors`, a mask like `chosen`."""
+        timeline, near = self._timeline, reach(self._timeline.rate, gap)
+        wanted = np.zeros(len(timeline), bool) if donors is None else donors.copy()
+        wanted[max(0, gap.start - near) : gap.stop + near] = True
+        if self._clip is None:
+            wanted &= ~chosen  # the frames that an array lacks may hold anything
+        else:
+            self._clip.focus = timeline.frames_in(gap).stop
+        self.source.forget_all_but(wanted[timeline.slots])
+        if self._latest is not None and (self._whole or self._latest[0] == gap):
+            return self._latest[1]
+        surveys = [self._whole] if self._whole else map(self._survey, runs(wanted[timeline.slots]))
+        damaged, repeats = np.zeros((2, len(timeline)), bool)
+        for part in surveys:
+            repeats[timeline.slots[part.repeats()]] = True
+            for damage in find_damage(timeline, part, self._clip):
+                blank = damage.kind in ("black", "overwritten") and len(damage.slots) < near
+                if damage.sure or blank:
+                    damaged[damage.slots.start : damage.slots.stop] = True
+        self._latest = gap, Surroundings(damaged, repeats)
+        return self._latest[1]
+
+    def _survey(self, frames: range) -> Survey:
+        size = thumbnail_size(self.source.size)
+        images = (_small_yuv(self.source.thumbnail(index, size)) for index in frames)
+        return survey(frames, images, self._timeline.rate)
+
+
+def _small_yuv(image: np.ndarray) -> np.ndarray:
+    return cv2.cvtColor(reduced(image, survey_size(size_of(image))), cv2.COLOR_RGB2YCrCb)
+
+
+def _reported(items: Iterable[np.ndarray], report: Callable[[int], None]) -> Iterator[np.ndarray]:
+    for count, item in enumerate(items, 1):
+        if count % 16 == 0:
+            report(count)
+        yield item

@@ -1,0 +1,48 @@
+"""The part of a thumbnail that a mover and its shadow may change."""
+
+import cv2
+import numpy as np
+
+from compositing.boxes import Box, box_around, region
+from compositing.filters import largest_channel, square
+from compositing.geometry import corners
+from posture.scene.model import Scene
+from posture.scene.tracks import Sighting
+
+# How far from the body its shadow is looked for, in body lengths: as a rule, and if it is deep.
+SHADOW_REACH = 0.3, 0.9
+DEEP_SHADOW = 14  # grey levels
+# The share of a mover's surroundings over which its shadow fades out at their edge.
+FADE = 0.08
+
+
+def surroundings(scene: Scene, seen: Sighting) -> Box:
+    """The thumbnail's box around a mover, longer on each side that a deep shadow crosses."""
+    near, far = (
+        box_around(corners(seen.box), scene.window.size, 4 + reach * seen.extent)
+        for reach in SHADOW_REACH
+    )
+    image, plate = (i[seen.frame][region(near)] for i in (scene.window.thumbnails, scene.plates))
+    darker = largest_channel(cv2.subtract(plate, image)) > DEEP_SHADOW
+    darker &= scene.masks[seen.frame][region(near)] == 0
+    rim = max(2, round(FADE * max(darker.shape)))
+    rims = darker[:, :rim], darker[:rim], darker[:, -rim:], darker[-rim:]
+    x0, y0, x1, y1 = (b if r.sum() > 2 * rim else a for a, b, r in zip(near, far, rims))
+    return x0, y0, x1, y1
+
+
+def own_side(scene: Scene, body: np.ndarray, movers: np.ndarray, box: Box) -> np.ndarray:
+    """1 where this body is the nearest mover, fading out towards the box's inner edges."""
+    height, width = body.shape
+    share = np.ones(body.shape, np.float32)
+    others = movers & ~cv2.dilate(body, square(0))
+    if cv2.countNonZero(others) > 0.02 * cv2.countNonZero(body):
+        own, other = (cv2.distanceTransform(1 - mask, cv2.DIST_L2, 3) for mask in (body, others))
+        share = np.clip(0.5 + (other - own) / 2, 0, 1)
+    fade = max(2.0, FADE * max(width, height))
+    for axis, length in enumerate((width, height)):
+        ramp = np.minimum(np.arange(length, dtype=np.float32) / np.float32(fade), 1)
+        low = ramp if box[axis] > 0 else np.ones_like(ramp)
+        high = ramp[::-1] if box[axis + 2] < scene.window.size[axis] else 1
+        share *= np.expand_dims(low * high, axis)
+    return share
