@@ -1,6 +1,7 @@
 """Boxes x0, y0, x1, y1, in which pixel x covers x to x + 1."""
 
 import math
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
@@ -56,3 +57,8 @@ def box_of(mask: np.ndarray) -> Box:
 def grown(box: Box | np.ndarray, size: tuple[int, int], margin: float = 0) -> Box:
     """The whole pixels within `margin` of a box, in a picture of `size`."""
     return box_around(np.reshape(box, (2, 2)), size, margin)
+
+
+def meet(first: Sequence[float] | np.ndarray, second: Sequence[float] | np.ndarray) -> bool:
+    """Whether two single boxes overlap."""
+    return all(first[axis] < second[axis + 2] and second[axis] < first[axis + 2] for axis in (0, 1))

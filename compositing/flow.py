@@ -10,6 +10,7 @@ from compositing.filters import blurred, weighted
 from compositing.geometry import warped
 
 STEEPEST = 0.75
+_DIS_SIDE = 32  # the least that its pyramid needs
 _MISMATCH = np.array([[1 / 3, 1 / 3, 1 / 3, 40.0]], np.float32)
 
 
@@ -55,10 +56,16 @@ def _slopes(flow: np.ndarray) -> list[np.ndarray]:
     return [cv2.Sobel(flow, -1, *axis, scale=1 / 8) for axis in ((1, 0), (0, 1))]
 
 
-def quick_flow(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """The rough flow between two RGB thumbnails, or parts of them."""
-    if min(first.shape[:2]) < 32:  # less than the flow's pyramid needs
-        return np.zeros((*first.shape[:2], 2), np.float32)
-    flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
-    flow.setFinestScale(1)
-    return flow.calc(*(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in (first, second)), None)
+def quick_flow(
+    first: np.ndarray, second: np.ndarray, finest: int = 1, *, careful: bool = False
+) -> np.ndarray:
+    """DIS flow between uint8 RGB or grey pictures, at best at 1 / 2^`finest` of their size."""
+    height, width = first.shape[:2]
+    padding = 0, max(_DIS_SIDE - height, 0), 0, max(_DIS_SIDE - width, 0)
+    greys = (i if i.ndim == 2 else cv2.cvtColor(i, cv2.COLOR_RGB2GRAY) for i in (first, second))
+    solver = cv2.DISOpticalFlow.create(
+        cv2.DISOPTICAL_FLOW_PRESET_MEDIUM if careful else cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST
+    )
+    solver.setFinestScale(finest)
+    padded = (cv2.copyMakeBorder(grey, *padding, cv2.BORDER_REPLICATE) for grey in greys)
+    return solver.calc(*padded, None)[:height, :width]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from compositing.boxes import box_of, grown, region
 from compositing.devices import Array, Operations, operations
 
 # The root mean square of a step, in grey levels, after which about half a level is left to do.
@@ -32,10 +33,9 @@ def poisson_blend(source: Array, target: Array, mask: Array, *, mixed: bool = Fa
     ops = operations(source)
     inside = (operations(mask).get(mask) != 0).view(np.uint8)
     result = target + 0
-    x, y, width, height = cv2.boundingRect(inside)
-    if not width:
+    if not inside.any():
         return result
-    near = np.s_[max(y - 1, 0) : y + height + 1, max(x - 1, 0) : x + width + 1]
+    near = region(grown(box_of(inside), inside.shape[::-1], 1))
     source, target, inside = source[near], target[near], inside[near]
     apart = isinstance(source, np.ndarray) and inside.size > LARGE
     grids = _grids(inside.astype(np.float32), ops, 1 if apart else 3)

@@ -144,3 +144,14 @@ def follow_camera(greys: Sequence[np.ndarray]) -> list[np.ndarray]:
             from_key = matrix
             path.append(matrix @ to_key)
     return path
+
+
+def lowest(surface: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The x, y of a surface's minimum to a fraction, and its curvature on each axis."""
+    row, column = np.unravel_index(surface.argmin(), surface.shape)
+    place, bends = np.array([column, row], float), np.zeros(2)
+    for axis, (line, at) in enumerate(((surface[row], column), (surface[:, column], row))):
+        if 0 < at < len(line) - 1:
+            bends[axis] = line[at - 1] - 2 * line[at] + line[at + 1]
+            place[axis] += (line[at - 1] - line[at + 1]) / (2 * bends[axis] + 1e-9)
+    return place, bends

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from compositing.boxes import box_of, grown, region
 from compositing.filters import blurred, difference, largest_channel, square
+from compositing.geometry import size_of
 from compositing.plates import ranked
 
 # Grey levels. Less than this is noise or a soft shadow even in the cleanest footage.
@@ -39,11 +41,11 @@ def foreground(image: np.ndarray, model: PlateModel, slack: bool = False) -> np.
     """
     plate = model.colour
     changed = cv2.compare(difference(image, plate), model.threshold, cv2.CMP_GT)
-    x, y, width, height = cv2.boundingRect(cv2.erode(changed, np.ones((2, 2), np.uint8)))
+    around = box_of(cv2.erode(changed, np.ones((2, 2), np.uint8)))
     mask = np.zeros_like(changed)
-    if not width:
+    if not any(around):
         return mask
-    box = np.s_[max(y - 4, 0) : y + height + 4, max(x - 4, 0) : x + width + 4]
+    box = region(grown(around, size_of(mask), 4))
     image, plate, threshold = image[box], plate[box], model.threshold[box]
     changed = cv2.subtract(changed[box], _shadow(image, plate))
     if slack:
@@ -88,9 +90,7 @@ def cut_out(image: np.ndarray, box: np.ndarray, moving: np.ndarray, tight: bool)
     side, end = (x1 - x0) * (4 if tight else 5) // 12, (y1 - y0) // 8
     seeds[y0 + end : y1 - end, x0 + side : x1 - side] = cv2.GC_PR_FGD
     seeds[y0:y1, x0:x1][moving[y0:y1, x0:x1] > 0] = cv2.GC_PR_FGD
-    x, y, columns, rows = cv2.boundingRect(seeds)
-    margin = 4 + reach // 5
-    near = np.s_[max(y - margin, 0) : y + rows + margin, max(x - margin, 0) : x + columns + margin]
+    near = region(grown(box_of(seeds), (width, height), 4 + reach // 5))
     labels, mask = seeds[near].copy(), np.zeros_like(moving)
     if 5 < np.count_nonzero(labels & 1) < labels.size - 5:
         cv2.setRNGSeed(0)  # the colour models start from k-means

@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 
 from compositing.devices import Array, operations
+from compositing.flow import quick_flow
 from compositing.geometry import grid, size_of
 from compositing.keying import Matte
 
@@ -52,9 +53,8 @@ def _origins(now: np.ndarray, before: np.ndarray, shift: np.ndarray) -> np.ndarr
     size, shift = size_of(now), shift.round()
     small = np.maximum(np.multiply(size, min(FLOW_PIXELS / max(size), 1)), 32).astype(int)
     before = cv2.warpAffine(before, np.c_[np.eye(2), -shift], size, flags=cv2.INTER_NEAREST)
-    layers = (cv2.convertScaleAbs(layer, alpha=0.8) for layer in (now, before))
+    layers = [cv2.convertScaleAbs(layer, alpha=0.8) for layer in (now, before)]
     box = np.maximum(size // small, 1)
-    solver = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
-    solver.setFinestScale(0)
-    flow = solver.calc(*(cv2.resize(cv2.blur(layer, box), small) for layer in layers), None)
+    now, before = (cv2.resize(cv2.blur(layer, box), small) for layer in layers)
+    flow = quick_flow(now, before, 0)
     return grid(size) + cv2.resize(cv2.transform(flow, np.c_[np.diag(size / small), shift]), size)

@@ -2,6 +2,8 @@
 
 import os
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -76,6 +78,16 @@ class Checkpoint:
                 f"{path} is an {checkpoint.kind} model; this takes one from `posture train {kind}`"
             )
         return checkpoint
+
+    @contextmanager
+    def unpacking(self, path: str | os.PathLike[str]) -> Iterator[None]:
+        """Around building a model from this: settings and weights that do not fit are an error."""
+        try:
+            yield
+        except (KeyError, TypeError, ValueError, RuntimeError):
+            raise ModelError(
+                f"the weights in {path} do not fit its settings; train it anew, with --overwrite"
+            ) from None
 
     def part(self, name: str) -> dict[str, torch.Tensor]:
         """The weights of one submodule."""

@@ -129,7 +129,8 @@ def train(
         this_run = task.kind, task.settings, seed, task.data
         if resume and (stored := _shared(lambda: resumable(path, *this_run))):
             state = stored
-            task.load_state_dict(state.weights)
+            with state.unpacking(path):
+                task.load_state_dict(state.weights)
         optimisers = _optimisers(task, state)
         recent: dict[str, list[float]] = defaultdict(list)
         spent = reported = budget.spent(state)
@@ -162,7 +163,9 @@ def resumable(
     if not path.exists():
         return None
     stored = Checkpoint.load(path, kind)
-    changed = [name for name, value in stored.settings.items() if getattr(settings, name) != value]
+    changed = [
+        name for name, value in stored.settings.items() if getattr(settings, name, None) != value
+    ]
     changed += ["seed"] * (stored.seed != seed) + ["footage"] * (data not in (None, stored.data))
     if changed:
         raise ModelError(

@@ -21,8 +21,9 @@ class Inserter:
     @classmethod
     def load(cls, path: str | os.PathLike[str], device: str | torch.device = "auto") -> "Inserter":
         checkpoint = Checkpoint.load(path, "insertion")
-        generator = Generator(Settings(**checkpoint.settings))
-        generator.load_state_dict(checkpoint.part("generators.0"))
+        with checkpoint.unpacking(path):
+            generator = Generator(Settings(**checkpoint.settings))
+            generator.load_state_dict(checkpoint.part("generators.0"))
         return cls(generator.to(choose_device(device)))
 
     def forget(self) -> None:

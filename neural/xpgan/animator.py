@@ -30,10 +30,11 @@ class Animator:
         cls, path: str | os.PathLike[str], device: str = "auto", *, refined: bool = True
     ) -> "Animator":
         checkpoint = Checkpoint.load(path, "xpgan")
-        weights = checkpoint.part("model")
-        height, width = weights["background.picture"].shape[1:]
-        model = XpGan(Settings(**checkpoint.settings), (width, height))
-        model.load_state_dict(weights)
+        with checkpoint.unpacking(path):
+            weights = checkpoint.part("model")
+            height, width = weights["background.picture"].shape[1:]
+            model = XpGan(Settings(**checkpoint.settings), (width, height))
+            model.load_state_dict(weights)
         if model.stage + 1 < len(STAGES):
             raise ModelError(f"{path} is not trained to its last stage; repeat `posture train`")
         return cls(model.to(choose_device(device)), refined=refined)

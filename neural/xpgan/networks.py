@@ -11,13 +11,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, interpolate
 
+from compositing.boxes import grown
+from compositing.boxes import region as slices_of
 from neural.layers import LEAK, doubling, halving, patch_judge
 from neural.tensors import from_images
 from neural.xpgan.references import (
     Boxes,
     Sprite,
     carried,
-    covered,
     foreground_mask,
     motion_reference,
     widened,
@@ -255,7 +256,7 @@ class XpGan(nn.Module):
 
     def sprite(self, frame: np.ndarray, box: np.ndarray) -> Sprite:
         """What a box, in the frame's pixels, holds."""
-        rows, columns = covered(box / 2, (self.size[0] // 2, self.size[1] // 2))
+        rows, columns = slices_of(grown(box / 2, (self.size[0] // 2, self.size[1] // 2)))
         if rows.start == rows.stop or columns.start == columns.stop:
             return Sprite(np.zeros((1, 1, 4), np.float32), box)
         region = np.s_[2 * rows.start : 2 * rows.stop, 2 * columns.start : 2 * columns.stop]

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import conv2d
 
+from compositing.boxes import grown, region
 from compositing.geometry import pulled, resizing, translation
 
 # One frame's boxes by id: x0, y0, x1, y1.
@@ -21,7 +22,7 @@ def motion_reference(boxes: Sequence[Boxes], size: tuple[int, int]) -> Tensor:
     video = np.zeros((len(boxes), 1, size[1], size[0]), np.float32)
     for frame, present in zip(video, boxes):
         for box in present.values():
-            rows, columns = covered(box, size)
+            rows, columns = region(grown(box, size))
             x, y = (np.arange(pixels.start, pixels.stop) for pixels in (columns, rows))
             across = np.minimum(x + 1, box[2]) - np.maximum(x, box[0])
             down = np.minimum(y + 1, box[3]) - np.maximum(y, box[1])
@@ -55,19 +56,13 @@ def carried(sprites: Mapping[int, Sprite], boxes: Sequence[Boxes], size: tuple[i
     for frame, present in zip(video, boxes):
         for id in sorted(present.keys() & sprites.keys(), key=lambda id: present[id][3]):
             box, own = present[id], sprites[id].box
-            rows, columns = covered(box, size)
-            if (region := frame[rows, columns]).size:
+            rows, columns = region(grown(box, size))
+            if (part := frame[rows, columns]).size:
                 to_sprite = (
                     translation(*own[:2])
                     @ resizing(tuple(box[2:] - box[:2]), tuple(own[2:] - own[:2]))
                     @ translation(columns.start - box[0], rows.start - box[1])
                 )
-                moved = pulled(sprites[id].pixels, to_sprite, (region.shape[1], region.shape[0]))
-                region[:] = moved + (1 - moved[..., 3:]) * region
+                moved = pulled(sprites[id].pixels, to_sprite, (part.shape[1], part.shape[0]))
+                part[:] = moved + (1 - moved[..., 3:]) * part
     return torch.from_numpy(video).permute(0, 3, 1, 2)
-
-
-def covered(box: np.ndarray, size: tuple[int, int]) -> tuple[slice, slice]:
-    """The rows and columns of a picture that the box touches."""
-    x0, y0, x1, y1 = np.r_[np.floor(box[:2]), np.ceil(box[2:])].clip(0, 2 * size).astype(int)
-    return np.s_[y0:y1, x0:x1]

@@ -1,7 +1,5 @@
 """The path editor: one page that holds the opening picture, its objects, and its own script."""
 
-import base64
-import io
 import re
 import shlex
 from importlib.resources import files
@@ -10,18 +8,18 @@ from typing import Any
 
 import jinja2
 import numpy as np
-from PIL import Image
 
 from compositing.boxes import heights_of
 from posture.animation.paths import Keys, load_paths, start_of
 from posture.animation.take import Tracks, boxes_in, cast_around, check_frame, legible_size
+from posture.media.inline import data_url
 from posture.report import Observer
-from posture.source import FrameSource, reduced
+from posture.source import FrameSource
 
 # The footage on each side of the opening picture from which its movers are found.
 REACH_SECONDS, REACH_FRAMES = 10, 120
 SECONDS = 5  # that the timeline offers at first
-LONGEST_SIDE = 2560
+PICTURE_PIXELS = 2560 * 1440
 SPECK = 0.25  # of the usual height: such a mover is a leaf or a flag
 STRAIGHT = 0.02  # pixels by which a box may leave its line without being a key
 
@@ -58,7 +56,7 @@ def editor_page(
         name=PurePath(name).name,
         frame=frame,
         scene=scene,
-        picture=_picture(source, frame),
+        picture=data_url(source.frame(frame), PICTURE_PIXELS),
         command=shlex.join(command),
     )
 
@@ -81,10 +79,3 @@ def _keys(path: np.ndarray) -> dict[int, Any]:
     steps = np.diff(path[times], axis=0) / np.diff(times)[:, None]
     bends = times[1:-1][np.abs(np.diff(steps, axis=0)).max(axis=1) > STRAIGHT]
     return {int(t): path[t].round(2).tolist() for t in (start_of(path), *bends, times[-1])}
-
-
-def _picture(source: FrameSource, frame: int) -> str:
-    picture, data = Image.fromarray(reduced(source.frame(frame), source.size)), io.BytesIO()
-    picture.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
-    picture.save(data, "JPEG", quality=90)
-    return f"data:image/jpeg;base64,{base64.b64encode(data.getvalue()).decode()}"

@@ -7,6 +7,7 @@ from scipy.ndimage import binary_opening, gaussian_filter1d
 
 from posture.animation.repertoire import RUN_SECONDS, Repertoire
 from posture.animation.routing import SHUFFLE, STRETCH, TILT, Route, find_route
+from posture.scene.series import interpolated
 
 # Nobody starts, stops or turns at once: a path's corners are rounded over this long.
 CORNER_SECONDS = 0.15
@@ -98,10 +99,7 @@ def _bends(own: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     terms = np.column_stack([np.abs(own[:, 0]), (wanted - own) * across[:, None]])
     sums = np.vstack([np.zeros(3), np.cumsum(terms, axis=0)])
     way = np.r_[0, np.cumsum(np.hypot(*own.T) + 1e-9)]
-    ahead, behind = (
-        np.column_stack([np.interp(way + reach, way, column) for column in sums.T])
-        for reach in (STEP, -STEP)
-    )
+    ahead, behind = (interpolated(way + reach, way, sums) for reach in (STEP, -STEP))
     spans = ahead - behind
     bends = spans[:, 1:] / np.maximum(spans[:, :1], STEP)
     opening = np.minimum(2 * way / STEP, 1)[:, None]  # the first frame is as filmed

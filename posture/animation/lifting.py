@@ -10,9 +10,15 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from compositing.boxes import Box, box_around, box_size, region
+from compositing.boxes import (
+    Box,
+    box_around,
+    box_of,
+    meet,
+    region,
+)
 from compositing.filters import blurred, difference, disc, square, weighted
-from compositing.geometry import translation
+from compositing.geometry import corners, translation
 from compositing.keying import key, slack_for
 from compositing.levels import as_float
 from compositing.mattes import shadow_support
@@ -70,7 +76,7 @@ class Lifter(Cutouts):
         )
         box = self._box_of(support > 0.02, near.box)
         layer = cv2.add(self._background(seen.frame, box), tuple(light))
-        return box, weighted(layer, self.enlarged(support, near.box, box))
+        return box, weighted(layer, self.scene.window.enlarged(support, box, near.box))
 
     def cutout(self, seen: Sighting, shadow: bool = True) -> Picture:
         """A subject's premultiplied picture, with no margin."""
@@ -80,7 +86,7 @@ class Lifter(Cutouts):
         matte = key(
             as_float(self._source.crop(seen.frame, box)),
             cv2.cvtColor(self._background(seen.frame, box), cv2.COLOR_RGBA2RGB),
-            self.enlarged(_filled(near), near.box, box),
+            self.scene.window.enlarged(_filled(near), box, near.box),
             slack,
         )
         body = cv2.cvtColor(matte.colour, cv2.COLOR_RGB2RGBA)
@@ -88,7 +94,7 @@ class Lifter(Cutouts):
         darkness = _shadow(near, seen) * shadow
         whole = self._box_of((darkness > 0) | (cv2.dilate(near.body, square(4)) > 0), near.box)
         layer = np.zeros((whole[3] - whole[1], whole[2] - whole[0], 4), np.float32)
-        layer[..., 3] = self.enlarged(darkness, near.box, whole)
+        layer[..., 3] = self.scene.window.enlarged(darkness, whole, near.box)
         inner = layer[region(tuple(np.subtract(box, whole[:2] * 2)))]
         inner[:] = body + weighted(inner, 1 - matte.alpha)
         x, y, width, height = cv2.boundingRect((layer[..., 3] > FAINTEST / 3).view(np.uint8))
@@ -102,7 +108,11 @@ class Lifter(Cutouts):
             return None
         near = box_around(np.reshape(box, (2, 2)) / self._zoom, self.scene.window.size, 2)
         nearer = self.occluders[region(near)] > max(ground / self._zoom[1], 0)
-        return self.enlarged(nearer.astype(np.float32), near, box) if nearer.any() else None
+        return (
+            self.scene.window.enlarged(nearer.astype(np.float32), box, near)
+            if nearer.any()
+            else None
+        )
 
     def _near(self, seen: Sighting, others: list[Sighting]) -> _Setting:
         scene = self.scene
@@ -111,24 +121,15 @@ class Lifter(Cutouts):
         body = seen.within(box)
         rest = np.zeros_like(body)
         for other in others:
-            x0, y0, x1, y1 = other.box
-            if other is not seen and x0 < box[2] and y0 < box[3] and x1 > box[0] and y1 > box[1]:
+            if other is not seen and meet(other.box, box):
                 rest |= other.within(box)
         support = shadow_support(image, plate, body) * own_side(scene, body, rest, box)
         return _Setting(box, image, plate, body, rest & ~body, support)
 
     def _box_of(self, mask: np.ndarray, near: Box) -> Box:
         """The full-size box around a mask in a thumbnail's box."""
-        x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
-        tight = np.array([[x - 1, y - 1], [x + width + 1, y + height + 1]]) + near[:2]
+        tight = corners(np.add(box_of(mask), (-1, -1, 1, 1))) + near[:2]
         return box_around(tight * self._zoom, self.size)
-
-    def enlarged(self, small: np.ndarray, near: Box, box: Box) -> np.ndarray:
-        """Something in a thumbnail's box, in a box of the full picture."""
-        (x, y), flags = 1 / self._zoom, cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        left, top = (box[0] + 0.5) * x - 0.5 - near[0], (box[1] + 0.5) * y - 0.5 - near[1]
-        size, matrix = box_size(box), np.array([[x, 0, left], [0, y, top]])
-        return cv2.warpAffine(small, matrix, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
 
     def _background(self, frame: int, box: Box) -> np.ndarray:
         """As opaque RGBA."""

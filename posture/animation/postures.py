@@ -83,6 +83,6 @@ def _frame(
         in_view = np.isfinite(take.paths[id][time, 0])
         if in_view and (painted := puppets[id].painted(directed[id], take.source.size)):
             box, layer = painted
-            underlay.hide(layer, box, puppets[id].grounds[directed[id], 1], time)
+            underlay.hide(layer, box, id, puppets[id].grounds[directed[id], 1], time)
             canvas.lay(layer, box)
     return canvas

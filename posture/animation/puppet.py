@@ -13,6 +13,7 @@ from posture.animation.gait import Gait, plan_gait
 from posture.animation.repertoire import Repertoire
 from posture.repair.drawing import morph, paint, plain
 from posture.scene.pictures import Picture
+from posture.scene.series import interpolated
 
 # A first box that is drawn beside the object's centre is caught up with in this time.
 SETTLING_SECONDS = 0.5
@@ -127,7 +128,7 @@ def plan_puppet(
     so `drift` tells for a time how far the camera has moved a point x + iy of the frame before.
     """
     times, known = np.arange(len(boxes)), np.isfinite(boxes[:, 0])
-    boxes = np.column_stack([np.interp(times, times[known], side) for side in boxes[known].T])
+    boxes = interpolated(times, times[known], boxes[known])
     ground, top = transformed(
         np.array([[0.0, 0], [0, -1]]), from_world @ repertoire.to_world(start)
     )

@@ -5,7 +5,16 @@ from collections.abc import Iterator, Mapping
 import cv2
 import numpy as np
 
-from compositing.boxes import Box, box_around, box_size, centres_of, heights_of, region
+from compositing.boxes import (
+    Box,
+    box_around,
+    box_of,
+    box_size,
+    centres_of,
+    grown,
+    heights_of,
+    region,
+)
 from compositing.filters import blurred, difference, disc, spread, square, weighted
 from compositing.geometry import corners, scaling, size_of, transformed, translation
 from compositing.keying import key
@@ -41,12 +50,12 @@ def still_cast(source: FrameSource, boxes: Mapping[int, np.ndarray]) -> Cast:
 def _outline(image: np.ndarray, box: np.ndarray) -> np.ndarray:
     """The uint8 0/1 mask of what a box holds; empty if its surroundings explain it."""
     extent, mask = (box[2:] - box[:2]).max(), np.zeros(image.shape[:2], np.uint8)
-    near = box_around(corners(box), size_of(image), 6 + extent)
+    near = grown(box, size_of(image), 6 + extent)
     zoom, size = min(1, OUTLINE_PIXELS / extent), np.subtract(near[2:], near[:2])
     small = reduced(image[region(near)], tuple(np.ceil(size * zoom).astype(int).tolist()))
     inner = (box - np.tile(near[:2], 2)) * zoom + np.array([-1, -1, 1, 1])
     inside = np.zeros(small.shape[:2], np.uint8)
-    inside[region(box_around(corners(inner), size_of(small)))] = 1
+    inside[region(grown(inner, size_of(small)))] = 1
     if not inside.any() or inside.all():
         return mask
     unlike = _unexplained(small, inside)
@@ -93,14 +102,14 @@ def direct(cast: Cast, paths: Paths) -> Iterator[Canvas]:
     for id, seen in masks.items():
         holes[id][seen.region] = seen.mask
     plate, cutouts = Canvas(picture), {}
-    grown = {id: cv2.dilate(holes[id], square(2 + masks[id].extent // 30)) for id in paths}
-    unknown = np.bitwise_or.reduce(list(grown.values()))
+    widened = {id: cv2.dilate(holes[id], square(2 + masks[id].extent // 30)) for id in paths}
+    unknown = np.bitwise_or.reduce(list(widened.values()))
     for id in paths:
-        box, filling = _filling(plate.rgb(), grown[id], unknown)
+        box, filling = _filling(plate.rgb(), widened[id], unknown)
         plate.lay(filling, box)
-        unknown &= ~grown[id]
+        unknown &= ~widened[id]
     for id, seen in masks.items():
-        box = box_around(corners(seen.box), cast.size, 4)
+        box = grown(seen.box, cast.size, 4)
         body = holes[id][region(box)].astype(np.float32)
         pixels, behind = as_float(picture[region(box)]), as_float(plate.rgb()[region(box)])
         matte = key(pixels, behind, body, 1 + seen.extent // OUTLINE_PIXELS)
@@ -135,9 +144,7 @@ def _place(
 
 def _filling(image: np.ndarray, hole: np.ndarray, unknown: np.ndarray) -> tuple[Box, np.ndarray]:
     """A layer that covers a hole: the patch whose rim fits best, with the misfit spread inwards."""
-    x, y, width, height = cv2.boundingRect(hole)
-    rim = 3 + max(width, height) // 10
-    box = box_around(corners((x, y, x + width, y + height)), image.shape[1::-1], rim)
+    box = grown(box_of(hole), size_of(image), 3 + max(box_size(box_of(hole))) // 10)
     here, known = as_float(image[region(box)]), 1 - unknown[region(box)].astype(np.float32)
     patch = _likest_patch(image, box, unknown)
     filled = spread(here, known) if patch is None else patch + spread(here - patch, known)
@@ -148,7 +155,7 @@ def _filling(image: np.ndarray, hole: np.ndarray, unknown: np.ndarray) -> tuple[
 def _likest_patch(image: np.ndarray, box: Box, unknown: np.ndarray) -> np.ndarray | None:
     """The float32 pixels of a box's size nearby, all known, that are most like its known ones."""
     width, height = box_size(box)
-    near = box_around(corners(box), size_of(image), 2 * max(width, height))
+    near = grown(box, size_of(image), 2 * max(width, height))
     pixels, hidden = as_float(image[region(near)]), unknown[region(near)].astype(np.float32)
     known = 1 - unknown[region(box)].astype(np.float32)
     # The smooth guess inside the hole counts a little, so that no other object is copied in.

@@ -15,7 +15,7 @@ from posture.media.excerpt import Excerpt
 from posture.report import Observer
 from posture.scene.cast import Cast
 from posture.scene.casting import Boxes, cast_from_boxes, find_cast
-from posture.scene.window import thumbnail_size
+from posture.scene.window import size_showing
 from posture.source import FrameSource
 
 Tracks = Boxes | str | os.PathLike[str] | None
@@ -130,13 +130,7 @@ def cast_around(
 
 def legible_size(full: tuple[int, int], height: float) -> tuple[int, int]:
     """The thumbnail size for figures of this full-size `height`."""
-    size = thumbnail_size(full)
-    while height * size[1] / full[1] < LEGIBLE_HEIGHT and size != full:
-        larger = min(2 * size[0], full[0]), min(2 * size[1], full[1])
-        if larger[0] * larger[1] > MOST_THUMBNAIL_PIXELS:
-            break
-        size = larger
-    return size
+    return size_showing(full, height, LEGIBLE_HEIGHT, MOST_THUMBNAIL_PIXELS)
 
 
 def boxes_in(cast: Cast, frame: int) -> dict[int, np.ndarray]:

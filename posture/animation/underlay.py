@@ -15,6 +15,7 @@ from posture.animation.take import Take
 from posture.media.fresh import Canvas
 from posture.repair.completion import complete
 from posture.scene.course import course_of
+from posture.scene.depth import in_front
 from posture.scene.footage import Footage
 from posture.scene.ground import learn_ground
 from posture.scene.pictures import Picture
@@ -24,6 +25,7 @@ SCENE_PIXELS, SCENE_FRAMES = 100_000_000, 700
 LEAST_REACH = 40
 # With less of its box behind a directed object, someone filmed needs no mending.
 NOTICED = 0.1
+REACH = 0.5  # of a height: how far limbs and shadow may reach beyond a path's box
 LEVEL = 0.1  # of a height: feet that are this near in depth may be either way round
 
 
@@ -37,6 +39,7 @@ class Underlay:
         self._length = min(SCENE_PIXELS // int(np.prod(take.cast.size)), SCENE_FRAMES) // 2
         self._lifters: dict[int, Lifter] = {}
         self._mendings: dict[int, dict[int, list[tuple[Box, np.ndarray]]]] = {}
+        self._orders: dict[int, dict[int, np.ndarray]] = {}
         self._held: dict[frozenset[int], Canvas] = {}
         self._bodies: dict[int, Picture] = {}  # of the others, in the frame that is being drawn
 
@@ -90,15 +93,14 @@ class Underlay:
             self._held = {gone: canvas}
         return self._held[gone].copy()
 
-    def hide(self, layer: np.ndarray, box: Box, ground: float, time: int) -> None:
-        """Clear a layer where it is behind something filmed that stands below row `ground`."""
+    def hide(self, layer: np.ndarray, box: Box, path: int, ground: float, time: int) -> None:
+        """Clear a path's layer where it is behind something filmed; its feet are at `ground`."""
         frame, lifter = self._take.filmed(time), self.lifter(time)
         if (scenery := lifter.scenery(box, ground)) is not None:
             layer[:] = weighted(layer, 1 - scenery)
-        present = lifter.present(frame)
+        present, nearer = lifter.present(frame), self._nearer(path)
         for id in present.keys() - self._gone(time):
-            x0, y0, x1, y1 = self._take.tracks[id][frame]
-            if y1 > ground and x0 < box[2] and y0 < box[3] and x1 > box[0] and y1 > box[1]:
+            if nearer[id][time]:
                 if id not in self._bodies:
                     self._bodies[id] = lifter.cutout(present[id], shadow=False)
                 body = self._bodies[id]
@@ -106,6 +108,24 @@ class Underlay:
                 alpha = cv2.extractChannel(body.image, 3)
                 alpha = pulled(alpha, to_body @ translation(*box[:2]), size_of(layer))
                 layer[:] = weighted(layer, 1 - alpha)
+
+    def _nearer(self, path: int) -> dict[int, np.ndarray]:
+        """By id, the times at which someone filmed is in front of a path's object."""
+        if path not in self._orders:
+            own = self._take.paths[path]
+            reach = own + REACH * heights_of(own)[:, None] * (-1, -1, 1, 1)
+            self._orders[path] = {
+                id: in_front(reach, boxes, boxes[:, 3] - own[:, 3])
+                for id, boxes in self._filmed.items()
+            }
+        return self._orders[path]
+
+    @cached_property
+    def _filmed(self) -> dict[int, np.ndarray]:
+        """Everybody's (T, 4) boxes under the result, NaN where they are absent."""
+        frames, absent = list(map(self._take.filmed, range(len(self._take)))), np.full(4, np.nan)
+        tracks = self._take.tracks.items()
+        return {id: np.array([track.get(f, absent) for f in frames]) for id, track in tracks}
 
     def _frames(self, stretch: int) -> range:
         return self._take.footage[stretch * self._length : (stretch + 1) * self._length]
@@ -125,7 +145,7 @@ class Underlay:
                     if painted := completion.layer.painted(frame):
                         box, layer = painted
                         hole = blurred(cv2.dilate(hidden[frame], square(2)).astype("f"), 0.8)
-                        hole = lifter.enlarged(hole, (0, 0, *scene.window.size), box)
+                        hole = scene.window.enlarged(hole, box)
                         mendings.setdefault(frame, []).append((box, weighted(layer, hole)))
         return mendings
 

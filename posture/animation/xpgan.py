@@ -7,9 +7,12 @@ from functools import partial
 import cv2
 import numpy as np
 
-from compositing.boxes import box_around, region
+from compositing.boxes import (
+    grown,
+    region,
+)
 from compositing.filters import blurred, weighted
-from compositing.geometry import corners, size_of
+from compositing.geometry import size_of
 from compositing.levels import as_float
 from posture.animation.take import Take
 from posture.errors import InputError
@@ -68,7 +71,7 @@ def _emptied(take: Take, background: np.ndarray) -> Canvas:
     zoom = np.tile(np.divide(size, take.source.size), 2)
     for box in take.filmed_boxes(take.opening).values():
         margin = 3 + CLEARED * (box[3] - box[1]) * zoom[1]
-        cleared[region(box_around(corners(box * zoom), size, margin))] = 1
+        cleared[region(grown(box * zoom, size, margin))] = 1
     opening = take.source.canvas(take.opening)
     return _over(opening, take.source.size, background, blurred(cleared, 1.5))
 

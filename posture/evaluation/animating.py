@@ -18,10 +18,11 @@ from posture.animation.paths import Keys, load_paths
 from posture.animation.take import REACH_FRAMES, Tracks, check_frame
 from posture.errors import InputError
 from posture.evaluation import animation
-from posture.evaluation.page import Exhibit, Reel, data_url, picture_pixels, shown_of
+from posture.evaluation.page import Exhibit, Reel, picture_pixels, shown_of
 from posture.evaluation.rivals import Rivals, Stopwatch, as_array, excerpt_around, result_of
 from posture.evaluation.table import Comparison
 from posture.media.excerpt import Excerpt
+from posture.media.inline import data_url
 from posture.repair.gap import warm_up
 from posture.report import Observer
 from posture.scene.window import thumbnail_size

@@ -16,11 +16,21 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.signal import find_peaks
 
-from compositing.boxes import areas_of, box_around, centres_of, heights_of, overlaps, region
+from compositing.boxes import (
+    areas_of,
+    box_around,
+    box_iou,
+    centres_of,
+    grown,
+    heights_of,
+    overlaps,
+    region,
+)
 from compositing.filters import blurred, difference, disc
 from compositing.geometry import corners, size_of
 from compositing.levels import as_float
 from compositing.plates import exposure, median_plate
+from compositing.registration import lowest
 from compositing.segmentation import foreground, plate_model
 from posture.animation.paths import Keys, load_paths
 from posture.animation.take import legible_size
@@ -115,9 +125,8 @@ def path_adherence(
         apart = np.linalg.norm(centres_of(boxes)[:, None] - centres_of(seen), axis=2)
         apart = np.minimum(apart / heights_of(wanted[time][inside])[:, None], 1)
         for row, column in zip(*linear_sum_assignment(apart)):
-            common = overlaps(boxes[row], seen[column])
             errors.append(apart[row, column])
-            ious.append(common / (areas_of(boxes[row]) + areas_of(seen[column]) - common))
+            ious.append(box_iou(boxes[row], seen[column]))
             if errors[-1] < 1:
                 tracked[int(ids[inside][row])][time] = seen[column]
     if not errors:
@@ -159,7 +168,7 @@ def _seeds(mask: np.ndarray, boxes: np.ndarray) -> list[Track]:
     """A track for each box that holds something in the first frame's mask, the nearest first."""
     mask, seeds = mask.copy(), []
     for box in sorted(boxes[np.isfinite(boxes[:, 0])], key=lambda box: -box[3]):
-        near = box_around(corners(box), size_of(mask), 1)
+        near = grown(box, size_of(mask), 1)
         if mask[region(near)].sum() > LEAST_FILL * areas_of(box):
             seen = sighting(0, near[0], near[1], mask[region(near)].copy())
             # With no past, the tracker would take it for a piece of its neighbour.
@@ -215,7 +224,7 @@ def _stillest_foot(
         centre = float(x0 + x), float(y0 + y - size[1] / 6)
         foot = cv2.getRectSubPix(first, size.tolist(), centre)
         around = cv2.getRectSubPix(second, (size + 2 * reach).tolist(), centre)
-        moves.append(np.hypot(*(_lowest(cv2.matchTemplate(around, foot, cv2.TM_SQDIFF)) - reach)))
+        moves.append(np.hypot(*(lowest(cv2.matchTemplate(around, foot, cv2.TM_SQDIFF))[0] - reach)))
     return min(moves, default=np.nan) / height
 
 
@@ -226,17 +235,6 @@ def _soles(legs: np.ndarray, length: int) -> list[tuple[float, int]]:
     depths = (legs * np.arange(len(legs))[:, None]).max(axis=0, initial=0)
     peaks, _ = find_peaks(np.pad(depths, 1), len(legs) / 4, distance=length / 2, prominence=1)
     return [(x - 1, depths[x - 1]) for x in peaks]
-
-
-def _lowest(costs: np.ndarray) -> np.ndarray:
-    """The row and column of the minimum, to a fraction of a pixel."""
-    row, column = np.unravel_index(costs.argmin(), costs.shape)
-    place = np.array([row, column], float)
-    for axis, (line, at) in enumerate(((costs[:, column], row), (costs[row], column))):
-        if 0 < at < len(line) - 1:
-            before, here, after = line[at - 1 : at + 2]
-            place[axis] += (before - after) / max(2 * (before - 2 * here + after), 1e-9)
-    return place
 
 
 def inception_features(frames: Iterable[np.ndarray], model: str | None = None) -> np.ndarray:

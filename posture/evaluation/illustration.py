@@ -9,7 +9,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from compositing.boxes import box_around, region
+from compositing.boxes import (
+    box_around,
+    box_of,
+    region,
+)
 from compositing.geometry import corners, size_of
 from posture import media
 from posture.evaluation.measures import iou, moving_pixels
@@ -19,13 +23,13 @@ from posture.evaluation.page import (
     Exhibit,
     Reel,
     Tile,
-    data_url,
     page_at,
     picture_pixels,
     shown_of,
     title_of,
     write_page,
 )
+from posture.media.inline import data_url
 from posture.repair.donors import Donor
 from posture.repair.plan import Plan
 from posture.scene.window import thumbnail_size
@@ -199,8 +203,7 @@ def _add_postures(
 
 
 def _focus(mask: np.ndarray) -> list[float]:
-    x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
-    return np.divide((x, y, x + width, y + height), size_of(mask) * 2).tolist()
+    return np.divide(box_of(mask), size_of(mask) * 2).tolist()
 
 
 def _overlays(references: list[np.ndarray], masks: list[np.ndarray]) -> Iterator[Tile]:
@@ -212,4 +215,4 @@ def _overlays(references: list[np.ndarray], masks: list[np.ndarray]) -> Iterator
         kinds = reference + np.uint8(0 if is_truth else 2) * mask
         kinds = cv2.warpAffine(kinds, shift.astype(float), size, flags=cv2.INTER_NEAREST)
         overlap = "" if is_truth or np.isnan(share) else f"{share:.0%}"
-        yield Tile(data_url(OVERLAY[kinds], kind="png"), overlap)
+        yield Tile(data_url(OVERLAY[kinds], kinds.size, kind="png"), overlap)

@@ -10,11 +10,12 @@ import numpy as np
 
 from posture.errors import InputError
 from posture.evaluation.insertion import score_insertion
-from posture.evaluation.page import Exhibit, Reel, data_url, picture_pixels, shown_of
+from posture.evaluation.page import Exhibit, Reel, picture_pixels, shown_of
 from posture.evaluation.rivals import Stopwatch, result_of
 from posture.evaluation.table import Comparison
 from posture.insertion.drawing import Insertion
 from posture.insertion.methods import Style
+from posture.media.inline import data_url
 from posture.report import Observer
 from posture.source import FrameSource
 

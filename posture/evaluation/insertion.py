@@ -11,9 +11,15 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from compositing.boxes import box_around, box_size, region
+from compositing.boxes import (
+    box_iou,
+    box_size,
+    grown,
+    region,
+)
 from compositing.filters import difference, square
-from compositing.geometry import corners, translation, warped
+from compositing.flow import quick_flow
+from compositing.geometry import translation, warped
 from compositing.levels import as_float
 from compositing.resampling import moved
 from posture.insertion.drawing import Insertion
@@ -96,23 +102,11 @@ def flicker(earlier: Sample, later: Sample) -> float:
         cv2.convertScaleAbs(np.where(s.truth[..., None], s.source, s.scene).astype(np.float32))
         for s in (earlier, later)
     )
-    flow = _flow(after, before)
+    flow = quick_flow(after, before, 0, careful=True)
     near = cv2.dilate(later.truth.astype(np.uint8), square(3)) > 0
     counted = near & (difference(after, warped(before, flow)) < UNEXPLAINED)
     change = later.result.astype(np.float32) - warped(earlier.result.astype(np.float32), flow)
     return float(np.abs(change[counted]).mean()) if counted.any() else np.nan
-
-
-def _flow(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    height, width = first.shape[:2]
-    padding = 0, max(32 - height, 0), 0, max(32 - width, 0)  # for the flow's pyramid
-    greys = (
-        cv2.copyMakeBorder(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), *padding, cv2.BORDER_REPLICATE)
-        for image in (first, second)
-    )
-    solver = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
-    solver.setFinestScale(0)
-    return solver.calc(*greys, None)[:height, :width]
 
 
 def score(samples: Iterable[tuple[Sample | None, Sample]]) -> Scores:
@@ -169,15 +163,8 @@ def _samples(
         )
 
     for frame, cue in cues.items():
-        box = box_around(corners(cue.box), scene.size, 4 + SURROUNDINGS * cue.size.imag)
+        box = grown(cue.box, scene.size, 4 + SURROUNDINGS * cue.size.imag)
         yield sample(frame - 1, box) if frame - 1 in cues else None, sample(frame, box)
-
-
-def box_iou(box: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """Of one x0, y0, x1, y1 with each of (N, 4)."""
-    common = (np.minimum(box[2:], others[:, 2:]) - np.maximum(box[:2], others[:, :2])).clip(0)
-    areas = np.prod(box[2:] - box[:2]) + (others[:, 2:] - others[:, :2]).prod(axis=1)
-    return common.prod(axis=1) / (areas - common.prod(axis=1))
 
 
 def detector_recall(

@@ -1,25 +1,19 @@
 """The report: one page that holds its own pictures and script."""
 
-import base64
-import io
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import cv2
 import jinja2
 import numpy as np
-from PIL import Image
 
-from compositing.geometry import size_of
 from posture import media
 from posture.errors import InputError
 from posture.evaluation.table import MEASURES, Comparison, Scores
 from posture.report import VISIBLE_BELOW, Gap
 from posture.scene.series import evenly
-from posture.source import reduced
 
 MOST_FRAMES = 24  # of one reel
 # Pixels of one picture and of them all, which keeps a page to about 20 MB.
@@ -87,15 +81,6 @@ def shown_of(frames: Iterable[int]) -> list[int]:
 def picture_pixels(count: int) -> int:
     """The size of each of a page's `count` pictures."""
     return min(PICTURE_PIXELS, PAGE_PIXELS // max(count, 1))
-
-
-def data_url(image: np.ndarray, pixels: int = PICTURE_PIXELS, kind: str = "jpeg") -> str:
-    """An RGB picture of any depth, reduced to at most `pixels`."""
-    zoom, data = min((pixels / image[..., 0].size) ** 0.5, 1), io.BytesIO()
-    size = [max(1, round(side * zoom)) for side in size_of(image)]
-    image = cv2.resize(reduced(image, size_of(image)), size, interpolation=cv2.INTER_AREA)
-    Image.fromarray(image).save(data, kind, quality=85)
-    return f"data:image/{kind};base64,{base64.b64encode(data.getvalue()).decode()}"
 
 
 def page_at(

@@ -7,10 +7,9 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-import cv2
 import numpy as np
 
-from compositing.boxes import Box, region
+from compositing.boxes import Box, box_of, region
 from posture import media
 from posture.errors import InputError
 from posture.insertion.drawing import Drawn, Insertion
@@ -137,8 +136,7 @@ def _scene_label(
         free = ids[inside] == before[inside]
         if not (given and free.any()) or (share := float(free.mean())) < LEAST_VISIBLE:
             return None
-        x, y, width, height = cv2.boundingRect(free.view(np.uint8))
-        shrunk = np.array([x, y, x + width, y + height]) + np.tile(known[:2].round(), 2)
+        shrunk = box_of(free) + np.tile(known[:2].round(), 2)
         box = known if share == 1 else shrunk
     return Label(id, box, share, pixels) if (box[2:] > box[:2]).all() else None
 

@@ -17,13 +17,11 @@ from compositing.segmentation import tidied
 from posture.insertion.backgrounds import Backgrounds
 from posture.scene.cutouts import Cutouts
 from posture.scene.footage import Footage
+from posture.scene.occlusion import dwindling
 from posture.scene.pictures import Picture
-from posture.scene.series import steady
 from posture.scene.tracks import Sighting
 
 BODY_OPACITY = 0.6
-# A sighting with less than this share of the area around its time may be behind the scenery.
-DWINDLED = 0.8
 
 
 @dataclass(frozen=True)
@@ -92,8 +90,7 @@ def _doubtful_frames(footage: Footage, id: int) -> set[int]:
     areas, clear = table[:, 4], table[:, 7] == 0
     clear[~clear] = [not _is_behind(footage, id, frame) for frame in frames[~clear].tolist()]
     inside = ((table[:, :2] > 1) & (table[:, 2:4] < np.subtract(footage.cast.size, 1))).all(axis=1)
-    usual = steady(frames, areas[:, None], footage.rate, frames)[:, 0]
-    whole = clear & ~(inside & (areas < DWINDLED * usual))
+    whole = clear & ~(inside & dwindling(frames, areas, table[:, 7] == 0, footage.rate))
     # Whoever is unseen after touching the picture's edge has left, and is not hidden.
     away = np.interp(subject.span, frames, inside) == 0
     unseen = ~np.isin(subject.span, frames)

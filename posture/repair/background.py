@@ -6,7 +6,13 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from compositing.boxes import Box, box_around, box_size, region
+from compositing.boxes import (
+    Box,
+    box_around,
+    box_of,
+    box_size,
+    region,
+)
 from compositing.filters import blurred, difference, spread, square, weighted
 from compositing.flow import quick_flow
 from compositing.geometry import corners, grid, pulled, transformed, translation
@@ -86,12 +92,11 @@ class Background:
         wanted = np.zeros(self._scene.window.size[::-1], np.uint8)
         for frame in (f for f in served if f in self._frames and f in self._holes.thumbnails):
             wanted |= self._small(self._holes.thumbnails[frame], frame, key)
-        x, y, width, height = cv2.boundingRect(wanted)
         views = self._views(key, wanted)
         unseen = wanted & (sum(self._small(view, frame, key) for frame, view in views.items()) == 0)
         # The surroundings are what a made-up part is copied from.
         margin = 8 + 4 * min(cv2.distanceTransform(unseen, cv2.DIST_C, 3).max(), 15)
-        near = corners(np.array([x, y, x + width, y + height]) + margin * np.array([-1, -1, 1, 1]))
+        near = corners(box_of(wanted) + margin * np.array([-1, -1, 1, 1]))
         box = self._box(key, transformed(near, self._scene.window.to_full), served)
         size, whole = box_size(box), (0, 0, *cutouts.size)
         total, weights = np.zeros((*size[::-1], 3), np.float32), np.zeros(size[::-1], np.float32)
@@ -108,12 +113,7 @@ class Background:
             weights += weight
         image = weighted(total, 1 / np.maximum(weights, np.float32(1e-30)))
         known = (weights > 0).view(np.uint8)
-        hole = pulled(
-            wanted,
-            np.linalg.inv(self._scene.window.to_full) @ translation(*box[:2]),
-            size,
-            cv2.BORDER_REPLICATE,
-        )
+        hole = self._scene.window.enlarged(wanted, box)
         made_up = cv2.countNonZero(hole & (1 - known)) / max(cv2.countNonZero(hole), 1)
         inherited = None
         if not known.all() and (earlier := self.latest):
@@ -139,11 +139,9 @@ class Background:
         limit = np.tile(self._cutouts.size, 2) * [-0.3, -0.3, 1.3, 1.3]
         for frame in served if self._moving else ():
             if frame in self._frames and frame in self._holes.thumbnails:
-                x, y, width, height = cv2.boundingRect(self._holes.thumbnails[frame])
+                hole = np.add(box_of(self._holes.thumbnails[frame]), (-2, -2, 2, 2))
                 to_key = self._scene.window.to_full @ self._scene.camera.between(frame, key)
-                outline = transformed(
-                    corners((x - 2, y - 2, x + width + 2, y + height + 2)), to_key
-                )
+                outline = transformed(corners(hole), to_key)
                 box = np.r_[
                     np.minimum(box[:2], outline.min(0)), np.maximum(box[2:], outline.max(0))
                 ]

@@ -5,9 +5,11 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
-from compositing.boxes import box_around, region
+from compositing.boxes import (
+    grown,
+    region,
+)
 from compositing.filters import difference, square
-from compositing.geometry import corners
 from posture.repair.methods import BASELINES
 from posture.repair.rehearsal import rehearsed
 from posture.repair.routes import Planner
@@ -46,7 +48,7 @@ def subjects_at(scene: Scene, gap: range) -> dict[Track, float]:
 
 def _unrest(scene: Scene, seen: Sighting) -> float:
     """How much the surroundings differ from the plate, as a share of what the mover does."""
-    box = region(box_around(corners(seen.box), scene.window.size, 6))
+    box = region(grown(seen.box, scene.window.size, 6))
     change = difference(scene.window.thumbnails[seen.frame][box], scene.plates[seen.frame][box])
     movers = scene.masks[seen.frame][box]
     around = cv2.mean(change, 1 - cv2.dilate(movers, square(1)))[0]

@@ -13,6 +13,7 @@ from posture.repair.drawing import Drawing, morph, moved, sketch
 from posture.repair.flow import dense_flow
 from posture.repair.stage import Stage
 from posture.repair.subjects import LEAST_SHARE
+from posture.scene.series import interpolated
 
 # A time's filmed layer on the stage, and the 0..1 map of where that is the truth; or None.
 Glimpsed = Callable[[int], tuple[np.ndarray, np.ndarray] | None]
@@ -48,7 +49,7 @@ def meeting(
 
     def travel(time: int, to: float) -> np.ndarray:
         """How far the stage moves, in its own pixels."""
-        place = [np.interp(to, np.arange(stage.last + 1), axis) for axis in stage.centres.T]
+        place = interpolated(np.array([to]), np.arange(stage.last + 1), stage.centres)[0]
         return ((place - stage.centres[time]) / stage.to_world(time)[0, 0]).astype(np.float32)
 
     @cache

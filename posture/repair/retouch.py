@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from compositing.boxes import Box, region
+from compositing.boxes import Box, box_of, overlaps, region
 from compositing.filters import blurred, largest_channel, square, weighted
 from compositing.geometry import pulled, translation, warped
-from compositing.levels import as_float
+from compositing.levels import as_float, quantised
 from compositing.mattes import over
 from posture.jit import thread_map, usable_cores
 from posture.repair.background import Background, Plate
@@ -19,7 +19,7 @@ from posture.repair.completion import Completion, complete
 from posture.repair.seams import seam_flow, seam_misfit
 from posture.scene.cast import Cast
 from posture.scene.cutouts import Cutouts
-from posture.scene.holes import Holes, enlarged
+from posture.scene.holes import Holes
 from posture.scene.masked import masked_scenes
 from posture.scene.model import Scene
 from posture.scene.pictures import SOLID
@@ -168,7 +168,7 @@ class Retouched(ABC):
             frame, original, (box, alpha), plates = job
             behind = [completion for completion in completions if frame in completion.frames]
             image = as_float(original)
-            movers = enlarged(scene.window, cv2.dilate(scene.masks[frame], square(1)), box)
+            movers = scene.window.enlarged(cv2.dilate(scene.masks[frame], square(1)), box)
             new = _lit(background.mixed(plates, frame, box), image, alpha, movers)
             count = _lay_over(new, box, alpha, None if holes.exact else movers, behind, frame)
             self.outcomes[frame] = Outcome(
@@ -179,7 +179,7 @@ class Retouched(ABC):
             if holes.exact:
                 new += seam_misfit(image - new, alpha > 0, self.size[1])
             elif count and frame in holes.suspect:
-                suspect = enlarged(scene.window, holes.suspect[frame].astype(np.float32), box)
+                suspect = scene.window.enlarged(holes.suspect[frame].astype(np.float32), box)
                 zoom = round(self.size[0] / scene.window.size[0])
                 alpha = np.maximum(alpha, _remains(image, new, suspect, zoom))
             return _change(original, image + weighted(new - image, alpha), box, alpha > 0)
@@ -210,11 +210,7 @@ class Masked(Retouched):
         self._boxes = np.zeros((len(source), 4), int)
         for frame in range(len(source)):
             mask = (masks[frame] != 0).view(np.uint8)
-            shares[frame], self._boxes[frame] = (
-                cv2.countNonZero(mask) / mask.size,
-                cv2.boundingRect(mask),
-            )
-        self._boxes[:, 2:] += self._boxes[:, :2]
+            shares[frame], self._boxes[frame] = cv2.countNonZero(mask) / mask.size, box_of(mask)
         super().__init__(source, shares > 0, method)
         self.covered = shares > 1 - LEAST_LEFT
 
@@ -255,9 +251,7 @@ def revealing(boxes: np.ndarray, near: np.ndarray, far: np.ndarray, rate: float)
     low, high = boxes[near, :2].max(axis=0, initial=0), boxes[near, 2:].min(axis=0, initial=1 << 30)
     if (low >= high).any() or not len(far) or not len(near):
         return []
-    overlap = (
-        (np.minimum(boxes[far, 2:], high) - np.maximum(boxes[far, :2], low)).clip(0).prod(axis=1)
-    )
+    overlap = overlaps(boxes[far], np.r_[low, high])
     free = far[overlap <= min(overlap.min() * 1.2, 0.9 * (high - low).prod())]
     free = free[np.argsort(np.abs(free - near.mean()))]
     return free[:: max(1, min(round(rate), len(free) // 5))][:5].tolist()
@@ -319,6 +313,5 @@ def _lay_over(
 
 
 def _change(original: np.ndarray, image: np.ndarray, box: Box, mask: np.ndarray) -> Change:
-    white = np.iinfo(original.dtype).max
-    pixels = np.clip(image * (white / 255) + 0.5, 0, white).astype(original.dtype)
+    pixels = quantised(image, original.dtype)
     return Change(box, cv2.copyTo(pixels, mask.view(np.uint8), original.copy()), mask)

@@ -10,6 +10,7 @@ from scipy.linalg import solveh_banded
 
 from compositing.filters import square
 from compositing.geometry import corners, pulled, scaling, translation
+from compositing.registration import lowest
 from posture.repair.borrow import donors_at
 from posture.repair.paths import Path, own_path
 from posture.repair.routes import Planner
@@ -83,7 +84,7 @@ class Witness:
         wanted, says = np.zeros((2, *centres.shape))
         for time, shown in enumerate(self._shown, start=1):
             surface = self._surface(plan, time)
-            shift, bend = _lowest(surface)
+            shift, bend = lowest(surface)
             wanted[time] = self._path[0][time] + (shift - self._reach) * self._pitch * scales[time]
             explained = np.clip(1 - surface.min() / (shown + 1e-9), 0, 1)
             says[time] = (
@@ -185,14 +186,3 @@ def _shrunk(image: np.ndarray, matrix: np.ndarray, size: tuple[int, int]) -> np.
 
 def _softened(patch: np.ndarray) -> np.ndarray:
     return cv2.GaussianBlur(patch, (3, 3), 0.7) * np.array([1, 1, 1, OUTLINE_SAY], np.float32)
-
-
-def _lowest(surface: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The x, y of a surface's minimum to a fraction, and its curvature on each axis."""
-    row, column = np.unravel_index(surface.argmin(), surface.shape)
-    place, bends = np.array([column, row], float), np.zeros(2)
-    for axis, (line, at) in enumerate(((surface[row], column), (surface[:, column], row))):
-        if 0 < at < len(line) - 1:
-            bends[axis] = line[at - 1] - 2 * line[at] + line[at + 1]
-            place[axis] += (line[at - 1] - line[at + 1]) / (2 * bends[axis] + 1e-9)
-    return place, bends

@@ -6,6 +6,7 @@ from typing import Protocol
 import cv2
 import numpy as np
 
+from compositing.boxes import box_of, grown, region
 from compositing.filters import blurred, difference, square
 from compositing.flow import quick_flow
 from compositing.geometry import corners, pulled, size_of, transformed, warped
@@ -81,31 +82,31 @@ def _divided(
 ) -> dict[int, Sighting]:
     """Give each moving pixel to the box whose middle, colours and nearness suit it best."""
     regions = {id: _region(box, size_of(moving), 0.04) for id, box in boxes.items()}
-    regions = {id: region for id, region in regions.items() if moving[region].any()}
+    regions = {id: part for id, part in regions.items() if moving[part].any()}
     rivals, owners = np.zeros_like(moving), np.zeros(moving.shape, np.int64)
     best = np.zeros(moving.shape, np.float32)
-    for region in regions.values():
-        rivals[region] += moving[region]
+    for part in regions.values():
+        rivals[part] += moving[part]
     for rank, id in enumerate(sorted(regions, key=lambda id: boxes[id][3])):
-        region, (x0, y0, x1, y1) = regions[id], boxes[id]
-        shades = (image[region] // 43) @ np.array([36, 6, 1])
-        own = np.bincount(shades[rivals[region] == 1], minlength=216)
+        part, (x0, y0, x1, y1) = regions[id], boxes[id]
+        shades = (image[part] // 43) @ np.array([36, 6, 1])
+        own = np.bincount(shades[rivals[part] == 1], minlength=216)
         palettes[id] = 0.95 * palettes.get(id, 0) + own + 0.01
-        y, x = np.ogrid[region]
+        y, x = np.ogrid[part]
         away = ((x + 0.5 - (x0 + x1) / 2) / (x1 - x0)) ** 2 * 12
         away = away + ((y + 0.5 - (y0 + y1) / 2) / (y1 - y0)) ** 2 * 3
         suits = (palettes[id][shades] / palettes[id].sum() + 0.01) * np.exp(-away)
-        suits = blurred(suits.astype(np.float32), 1.0) * moving[region]
-        wins = 2 * suits > best[region]  # the nearer one, which comes later, has the advantage
-        owners[region][wins], best[region][wins] = rank + 1, suits[wins]
+        suits = blurred(suits.astype(np.float32), 1.0) * moving[part]
+        wins = 2 * suits > best[part]  # the nearer one, which comes later, has the advantage
+        owners[part][wins], best[part][wins] = rank + 1, suits[wins]
     found = {}
     for rank, id in enumerate(sorted(regions, key=lambda id: boxes[id][3])):
-        region = regions[id]
-        mask = tidied((owners[region] == rank + 1).view(np.uint8))
+        part = regions[id]
+        mask = tidied((owners[part] == rank + 1).view(np.uint8))
         if mask.any():
-            shared = (rivals[region] > 1).sum() > 0.05 * mask.sum()
+            shared = (rivals[part] > 1).sum() > 0.05 * mask.sum()
             centre = (boxes[id][:2] + boxes[id][2:] - 1) / 2 if shared else None
-            found[id] = sighting(frame, region[1].start, region[0].start, mask, centre)
+            found[id] = sighting(frame, part[1].start, part[0].start, mask, centre)
     return found
 
 
@@ -114,8 +115,7 @@ def resident_body(
 ) -> dict[int, Sighting]:
     """The sightings of the whole person who moves in a zone; none if only the scenery stirs."""
     assert resident.zone is not None
-    x, y, width, height = cv2.boundingRect(resident.zone)
-    outline = corners((x, y, x + width, y + height))
+    outline = corners(box_of(resident.zone))
     boxes, moving = {}, {}
     for frame in resident.sightings:
         points = camera.from_world(frame, outline)
@@ -152,8 +152,7 @@ def _from_keys(
         mask = cut_out(window.thumbnails[frame], boxes[frame], motion(frame), tight)
         if segmenter is None:
             return mask
-        x, y, width, height = cv2.boundingRect(mask)
-        box = boxes[frame] if tight or not width else np.array([x, y, x + width, y + height], float)
+        box = boxes[frame] if tight or not mask.any() else np.array(box_of(mask), float)
         box = transformed(box.reshape(2, 2) - 0.5, window.to_full).ravel() + 0.5
         large = segmenter(window.source.frame(frame), box).astype(np.float32)
         return (cv2.resize(large, window.size, interpolation=cv2.INTER_AREA) > 0.5).view(np.uint8)
@@ -184,13 +183,14 @@ def _carried(
     """Label each pixel as the key frame that predicts it best does, or else by its motion."""
     errors, labels = [], []
     moving = motion(frame)
-    x, y, width, height = cv2.boundingRect(moving | keys[near[0]] | keys[near[-1]])
-    region = _region(np.array([x - 12, y - 12, x + width + 12, y + height + 12]), window.size)
-    image = window.thumbnails[frame][region]
+    part = _region(
+        np.add(box_of(moving | keys[near[0]] | keys[near[-1]]), (-12, -12, 12, 12)), window.size
+    )
+    image = window.thumbnails[frame][part]
     for key in near:
         shift = np.eye(3)
         shift[:2, 2] = (boxes[key] - boxes[frame]).reshape(2, 2).mean(axis=0)
-        shift[:2, 2] = shift[:2, 2].round() + (region[1].start, region[0].start)
+        shift[:2, 2] = shift[:2, 2].round() + (part[1].start, part[0].start)
         other, mask = (
             pulled(picture, shift, size_of(image), cv2.BORDER_REPLICATE)
             for picture in (window.thumbnails[key], keys[key])
@@ -199,22 +199,19 @@ def _carried(
         errors.append(blurred(difference(image, warped(other, flow)), 0.8))
         labels.append(warped(mask, flow))
     label = np.where(errors[0] <= errors[-1], labels[0], labels[-1])
-    unsure = moving[region] | (labels[0] & labels[-1])
+    unsure = moving[part] | (labels[0] & labels[-1])
     mask = np.zeros_like(moving)
     label = np.where(np.minimum(errors[0], errors[-1]) < RECOGNISED, label, unsure)
-    mask[region] = tidied(cv2.morphologyEx(cv2.medianBlur(label, 3), cv2.MORPH_CLOSE, square(1)))
+    mask[part] = tidied(cv2.morphologyEx(cv2.medianBlur(label, 3), cv2.MORPH_CLOSE, square(1)))
     return mask
 
 
-def _within(mask: np.ndarray, region: Region) -> np.ndarray:
+def _within(mask: np.ndarray, part: Region) -> np.ndarray:
     inside = np.zeros_like(mask)
-    inside[region] = mask[region]
+    inside[part] = mask[part]
     return inside
 
 
 def _region(box: np.ndarray, size: tuple[int, int], margin: float = 0) -> Region:
     """The rows and columns of a box, grown by a share of its longer side."""
-    grow = margin * (box[2:] - box[:2]).max()
-    x0, y0 = np.clip(np.floor(box[:2] - grow), 0, size).astype(int).tolist()
-    x1, y1 = np.clip(np.ceil(box[2:] + grow), 0, size).astype(int).tolist()
-    return slice(y0, y1), slice(x0, x1)
+    return region(grown(box, size, margin * (box[2:] - box[:2]).max()))

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from compositing.boxes import overlaps
 from posture.errors import InputError
 from posture.scene.bodies import Segmenter, boxed_bodies, resident_body
 from posture.scene.camera import Camera
@@ -23,7 +24,7 @@ from posture.scene.series import evenly
 from posture.scene.shots import is_cut
 from posture.scene.tracks import Sighting, Track
 from posture.scene.vetting import real_movers
-from posture.scene.window import Window, thumbnail_size
+from posture.scene.window import Window, size_showing, thumbnail_size
 from posture.scene.zones import gather_residents
 from posture.source import FrameSource
 
@@ -138,8 +139,7 @@ def _inherit(found: list[tuple[Track, bool]], earlier: list[Track]) -> None:
 
 def _overlap(first: Sighting, second: Sighting) -> float:
     """The share of the smaller box that the other covers."""
-    boxes = np.array([first.box, second.box])
-    common = np.maximum(boxes[:, 2:].min(axis=0) - boxes[:, :2].max(axis=0), 0).prod()
+    common = overlaps(np.array(first.box), np.array(second.box))
     return float(common / min(first.mask.size, second.mask.size))
 
 
@@ -209,12 +209,7 @@ def _stretches(
 
 def _size_for(source: FrameSource, extent: float) -> tuple[int, int]:
     """The thumbnail size at which a mover of this full-size `extent` is legible."""
-    (width, height), full = thumbnail_size(source.size), source.size
-    while extent * width / full[0] < LEGIBLE_PIXELS and 4 * width * height < MOST_THUMBNAIL_PIXELS:
-        width, height = min(2 * width, full[0]), min(2 * height, full[1])
-        if (width, height) == full:
-            break
-    return width, height
+    return size_showing(source.size, extent, LEGIBLE_PIXELS, MOST_THUMBNAIL_PIXELS)
 
 
 def _legible_size(source: FrameSource) -> tuple[int, int]:

@@ -6,9 +6,16 @@ from dataclasses import dataclass, field
 import cv2
 import numpy as np
 
-from compositing.boxes import Box, box_around, box_size, region
+from compositing.boxes import (
+    Box,
+    box_around,
+    box_of,
+    box_size,
+    grown,
+    region,
+)
 from compositing.filters import blurred, disc, square
-from compositing.geometry import corners, pulled, transformed, translation
+from compositing.geometry import corners, transformed
 from posture.jit import thread_map
 from posture.scene.model import Scene
 from posture.scene.tracks import Track
@@ -46,33 +53,23 @@ class Holes:
     def alpha(self, frame: int) -> tuple[Box, np.ndarray]:
         """A full-size box with some room around a frame's hole, and how much is redrawn in it."""
         window = self.window
-        x, y, width, height = cv2.boundingRect(self.thumbnails[frame])
-        outline = corners((x - 6, y - 6, x + width + 5, y + height + 5))
+        outline = corners(np.add(box_of(self.thumbnails[frame]), (-6, -6, 5, 5)))
         box = box_around(transformed(outline, window.to_full), window.source.size)
         if self.exact and (mask := self.exact(frame)) is not None:
             return box, mask[region(box)].astype(np.float32)
         # The soft edge lies outside the hole, so that nothing of the subject shines through.
         inner = (self.thumbnails[frame] > self.suspect.get(frame, 0)).astype(np.float32)
-        return box, enlarged(window, np.maximum(cv2.blur(inner, (3, 3)), inner), box)
-
-
-def enlarged(window: Window, image: np.ndarray, box: Box) -> np.ndarray:
-    """A full-size box of something that is given at the thumbnails' size."""
-    to_small = np.linalg.inv(window.to_full) @ translation(*box[:2])
-    return pulled(image, to_small, box_size(box), cv2.BORDER_REPLICATE)
+        return box, window.enlarged(np.maximum(cv2.blur(inner, (3, 3)), inner), box)
 
 
 def with_shadows(scene: Scene, hiding: dict[int, np.ndarray]) -> dict[int, np.ndarray]:
     """Each mask with a rim and the dimmed ground beside it, short of the scene's subjects."""
     window = scene.window
 
-    def grown(frame: int) -> np.ndarray:
+    def widened(frame: int) -> np.ndarray:
         mask = hiding[frame].copy()
-        x, y, width, height = cv2.boundingRect(mask)
-        extent = max(width, height)
-        near = box_around(
-            corners((x, y, x + width, y + height)), window.size, 4 + SHADOW_REACH * extent
-        )
+        extent = max(box_size(box_of(mask)))
+        near = grown(box_of(mask), window.size, 4 + SHADOW_REACH * extent)
         box = region(near)
         own, others = mask[box], np.zeros_like(mask[box])
         for track in scene.tracks:
@@ -102,4 +99,4 @@ def with_shadows(scene: Scene, hiding: dict[int, np.ndarray]) -> dict[int, np.nd
         own |= (cv2.dilate(shadow, square(2)) & free) | (closed & (1 - others))
         return mask
 
-    return dict(zip(hiding, thread_map(grown, hiding)))
+    return dict(zip(hiding, thread_map(widened, hiding)))

@@ -8,7 +8,7 @@ import numpy as np
 
 from posture.scene.camera import Camera
 from posture.scene.sharing import Claim, share
-from posture.scene.tracks import Sighting, Track, united
+from posture.scene.tracks import Sighting, Track, absorb
 from posture.scene.window import Window
 
 HIDDEN_SECONDS = 1.5
@@ -138,10 +138,9 @@ def rejoin(tracks: list[Track], window: Window, camera: Camera, seconds: float) 
             tails = [known[other] for other in ended]
             costs = _costs(tails, [whole(track, False)], window, 2 * seconds)[:, 0]
             if costs.min() < UNLIKELY:
-                earlier = ended[int(costs.argmin())].sightings
-                del known[ended[int(costs.argmin())]]
-                for frame, seen in track.sightings.items():
-                    earlier[frame] = united(earlier[frame], seen) if frame in earlier else seen
+                earlier = ended[int(costs.argmin())]
+                del known[earlier]
+                absorb(earlier, track)
                 continue
         joined.append(track)
     return joined

@@ -6,14 +6,22 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from compositing.boxes import Box, box_around, region
+from compositing.boxes import (
+    Box,
+    box_around,
+    box_of,
+    grown,
+    region,
+)
 from compositing.filters import spread, square
+from compositing.geometry import size_of
 from posture.scene.cast import camera_of
 from posture.scene.casting import find_tracks
 from posture.scene.holes import Holes, MaskOf, with_shadows
 from posture.scene.model import Scene
 from posture.scene.movers import Movers, find_movers
 from posture.scene.outlines import palette_of, shades
+from posture.scene.series import interpolated
 from posture.scene.shots import is_cut
 from posture.scene.tracks import Sighting, Track, sighting, united
 from posture.scene.window import Window, thumbnail_size
@@ -121,8 +129,8 @@ def _is_fragment(track: Track, hiding: Mapping[int, np.ndarray]) -> bool:
     """Whether a track is small and never away from a mask: a shadow, a fringe, or two feet."""
 
     def beside(seen: Sighting) -> bool:
-        box = np.s_[max(seen.y - 3, 0) : seen.box[3] + 3, max(seen.x - 3, 0) : seen.box[2] + 3]
-        if (cover := hiding.get(seen.frame)) is None or not cover[box].any():
+        cover = hiding.get(seen.frame)
+        if cover is None or not cover[region(grown(seen.box, size_of(cover), 3))].any():
             return False
         return len(seen.mask) < 0.5 * cv2.boundingRect(cover)[3] or seen.area < 0.15 * cover.sum()
 
@@ -144,7 +152,7 @@ def _adopt(scene: Scene, hiding: Mapping[int, np.ndarray]) -> None:
         path, palette = track.path(scene.camera)[whole], palette_of(track, scene.window)
         half = 0.6 * np.percentile([seen.mask.shape[::-1] for seen in sightings], 85, axis=0)
         for frame in (f for f in hiding if frames[0] <= f <= frames[-1]):
-            place = np.array([np.interp(frame, frames[whole], axis) for axis in path.T])
+            place = interpolated(np.array([frame]), frames[whole], path)[0]
             centre = scene.camera.from_world(frame, place)
             box = box_around(np.array([centre - half, centre + half]), scene.window.size)
             part = scraps[frame][region(box)]
@@ -177,8 +185,7 @@ def _reduced(mask: np.ndarray, size: tuple[int, int]) -> np.ndarray:
 
 def _smoothed_over(image: np.ndarray, cover: np.ndarray) -> np.ndarray:
     """A thumbnail with nothing in the covered part for the camera's tracker to hold on to."""
-    x, y, width, height = cv2.boundingRect(cover)
-    box, image = np.s_[max(y - 4, 0) : y + height + 4, max(x - 4, 0) : x + width + 4], image.copy()
+    box, image = region(grown(box_of(cover), size_of(cover), 4)), image.copy()
     image[box] = cv2.convertScaleAbs(
         spread(image[box].astype(np.float32), 1 - cover[box].astype(np.float32))
     )

@@ -5,7 +5,7 @@ from itertools import combinations
 import numpy as np
 
 from posture.scene.linking import colours
-from posture.scene.tracks import Sighting, Track, united
+from posture.scene.tracks import Sighting, Track, absorb
 from posture.scene.window import Window
 
 # Of the shorter track's frames, the share in which two halves of one body are found stacked.
@@ -25,10 +25,7 @@ def joined_halves(tracks: list[Track]) -> list[Track]:
         if part.id < 0 and len(common) > STACKED * len(part.sightings):
             stacked = sum(_stacked(whole.sightings[f], part.sightings[f]) for f in common)
             if stacked > STACKED * len(part.sightings):
-                for frame, seen in part.sightings.items():
-                    whole.sightings[frame] = (
-                        united(whole.sightings[frame], seen) if frame in common else seen
-                    )
+                absorb(whole, part)
                 part.sightings.clear()
     return [track for track in tracks if track.sightings]
 
@@ -63,3 +60,27 @@ def cut_at_swaps(tracks: list[Track], window: Window) -> list[Track]:
             items = (item for item, n in zip(track.sightings.items(), numbers) if n == number)
             pieces.append(Track(dict(items), id=-1 if number else track.id))
     return pieces
+
+
+def reunited(tracks: list[Track], gap: range, rate: float) -> list[Track]:
+    """Merge the tracks that share one body beside the gap: they stay too close to be two."""
+    near = range(gap.start - round(0.6 * rate) - 1, gap.stop + round(0.6 * rate) + 1)
+    kept: list[Track] = []
+    for track in sorted(tracks, key=lambda track: -len(track.sightings)):
+        for other in kept:
+            pairs = [
+                (track.sightings[frame], other.sightings[frame])
+                for frame in near
+                if frame in track.sightings and frame in other.sightings
+            ]
+            if len(pairs) >= 0.5 * rate and np.mean([_one_body(*pair) for pair in pairs]) > 0.85:
+                absorb(other, track, _one_body)
+                break
+        else:
+            kept.append(track)
+    return kept
+
+
+def _one_body(first: Sighting, second: Sighting) -> bool:
+    sideways = abs(first.centre[0] - second.centre[0]) / max(first.extent, second.extent)
+    return first.shared and second.shared and sideways < 0.13

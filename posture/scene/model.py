@@ -9,8 +9,9 @@ from posture.jit import thread_map
 from posture.scene.camera import Camera, find_camera
 from posture.scene.following import follow
 from posture.scene.linking import complete_at_borders, link, part_groups, rejoin
+from posture.scene.mending import reunited
 from posture.scene.movers import find_movers
-from posture.scene.tracks import Sighting, Track, united
+from posture.scene.tracks import Track
 from posture.scene.window import Window
 from posture.scene.zones import gather_residents
 
@@ -54,7 +55,7 @@ def analyse(window: Window, gap: range) -> Scene:
     residents = [track for track in tracks if track.zone is not None]
     travellers = [track for track in tracks if track.zone is None]
     travellers = rejoin(travellers, window, camera, BEHIND_SECONDS)
-    travellers = _reunited(travellers, gap, window.source.rate)
+    travellers = reunited(travellers, gap, window.source.rate)
     part_groups(travellers, gap, window, camera)
     return Scene(window, camera, movers.masks, movers.plates, residents + travellers)
 
@@ -64,31 +65,3 @@ def _affordable(side: list[int], masks: dict[int, np.ndarray], camera: Camera) -
     blobs = np.cumsum([cv2.connectedComponents(masks[frame])[0] - 1 for frame in side[::4]]) * 4
     most = MOST_BLOBS if camera.fixed else MOST_BLOBS // 2  # there, most of them are parallax
     return side[: max(4 * int(np.searchsorted(blobs, most)), LEAST_FRAMES)]
-
-
-def _reunited(tracks: list[Track], gap: range, rate: float) -> list[Track]:
-    """Merge the tracks that share one body beside the gap: they stay too close to be two."""
-    near = range(gap.start - round(0.6 * rate) - 1, gap.stop + round(0.6 * rate) + 1)
-    kept: list[Track] = []
-    for track in sorted(tracks, key=lambda track: -len(track.sightings)):
-        for other in kept:
-            pairs = [
-                (track.sightings[frame], other.sightings[frame])
-                for frame in near
-                if frame in track.sightings and frame in other.sightings
-            ]
-            if len(pairs) >= 0.5 * rate and np.mean([_one_body(*pair) for pair in pairs]) > 0.85:
-                for frame, seen in track.sightings.items():
-                    if frame not in other.sightings:
-                        other.sightings[frame] = seen
-                    elif _one_body(seen, other.sightings[frame]):
-                        other.sightings[frame] = united(other.sightings[frame], seen)
-                break
-        else:
-            kept.append(track)
-    return kept
-
-
-def _one_body(first: Sighting, second: Sighting) -> bool:
-    sideways = abs(first.centre[0] - second.centre[0]) / max(first.extent, second.extent)
-    return first.shared and second.shared and sideways < 0.13

@@ -85,23 +85,29 @@ def _covered(scene: Scene, track: Track, hidden: Hidden) -> set[int]:
 
 
 def _dwindled(scene: Scene, track: Track) -> set[int]:
-    """The frames in which much less shows of a track than both before and after."""
     if track.zone is not None:
         return set()
-    frames, reach = track.frames, DWINDLING_SECONDS * scene.window.source.rate
-    areas = np.array([track.sightings[frame].area for frame in frames])
-    alone = np.array([not track.sightings[frame].shared for frame in frames])
+    sightings = [track.sightings[frame] for frame in track.frames]
+    areas, alone = (
+        np.array([(seen.area, not seen.shared) for seen in sightings], int).reshape(-1, 2).T
+    )
+    return set(
+        track.frames[dwindling(track.frames, areas, alone > 0, scene.window.source.rate)].tolist()
+    )
 
-    def usual(frame: int, way: int) -> float:
-        lapse = way * (frames - frame)
-        side = np.sort(areas[alone & (lapse > 0) & (lapse < reach)])
-        return side[7 * len(side) // 10] if len(side) else 0
 
-    return {
-        frame
-        for frame, area in zip(frames.tolist(), areas)
-        if area < DWINDLED * min(usual(frame, 1), usual(frame, -1))
-    }
+def dwindling(frames: np.ndarray, areas: np.ndarray, alone: np.ndarray, rate: float) -> np.ndarray:
+    """Which of a mover's areas, in rising frames, are far below those `alone` on both sides."""
+    known, reach = frames[alone], DWINDLING_SECONDS * rate
+    samples = areas[alone].tolist()
+
+    def usual(after: np.ndarray, before: np.ndarray) -> list[float]:
+        spans = zip(np.searchsorted(known, after, "right"), np.searchsorted(known, before))
+        return [sorted(samples[a:b])[7 * (b - a) // 10] if b > a else 0 for a, b in spans]
+
+    return areas < DWINDLED * np.minimum(
+        usual(frames - reach, frames), usual(frames, frames + reach)
+    )
 
 
 def _last_trace(scene: Scene, subject: Track, whole: Track, hidden: Hidden, way: int) -> int:

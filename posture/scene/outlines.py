@@ -5,9 +5,11 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from compositing.boxes import box_around, region
+from compositing.boxes import (
+    grown,
+    region,
+)
 from compositing.filters import difference, disc, square
-from compositing.geometry import corners
 from compositing.segmentation import LEAST_CONTRAST
 from posture.scene.camera import Camera
 from posture.scene.movers import Movers
@@ -28,7 +30,7 @@ def filled_out(track: Track, start: int, window: Window, camera: Camera, movers:
     """
 
     def surroundings(seen: Sighting) -> tuple[tuple[slice, slice], np.ndarray, np.ndarray]:
-        box = box_around(corners(seen.box), window.size, 2 + DENT * seen.extent / 2)
+        box = grown(seen.box, window.size, 2 + DENT * seen.extent / 2)
         return region(box), window.thumbnails[seen.frame][region(box)], seen.within(box)
 
     counts = np.ones((2, SHADES))
@@ -47,8 +49,8 @@ def filled_out(track: Track, start: int, window: Window, camera: Camera, movers:
         mask |= cv2.medianBlur(mask | (more & free), 3) & cv2.dilate(more, square(1)) & free
         if camera.fixed and window.size == window.source.size:
             mask |= cv2.dilate(mask, disc(1)) & free
-        grown = sighting(seen.frame, box[1].start, box[0].start, mask)
-        return replace(grown, centre=seen.centre, shared=seen.shared)
+        widened = sighting(seen.frame, box[1].start, box[0].start, mask)
+        return replace(widened, centre=seen.centre, shared=seen.shared)
 
     sightings = {f: filled(seen) if f >= start else seen for f, seen in track.sightings.items()}
     return Track(sightings, id=track.id)

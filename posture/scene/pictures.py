@@ -6,6 +6,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
+from compositing.boxes import box_of
 from compositing.geometry import corners, resizing, size_of, transformed
 
 # The opacity above which a pixel is body or hard shadow.
@@ -24,10 +25,11 @@ class Picture:
     @cached_property
     def outlines(self) -> np.ndarray:
         """(2, 4, 2) world corners of the box around its solid part, and of the whole picture."""
-        x, y, width, height = cv2.boundingRect((self.image[::2, ::2, 3] > SOLID).view(np.uint8))
-        whole = 0, 0, *size_of(self.image)
-        solid = 2 * np.array([x, y, x + width, y + height]) if width else whole
-        points = np.array([corners(solid), corners(whole)]) - 0.5
+        whole, solid = (0, 0, *size_of(self.image)), box_of(self.image[::2, ::2, 3] > SOLID)
+        points = (
+            np.array([corners(np.multiply(solid, 2) if any(solid) else whole), corners(whole)])
+            - 0.5
+        )
         return transformed(points, np.linalg.inv(self.from_world))
 
     @cached_property

@@ -6,9 +6,11 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from compositing.boxes import box_around, region
+from compositing.boxes import (
+    grown,
+    region,
+)
 from compositing.filters import blurred
-from compositing.geometry import corners
 from posture.scene.cast import Cast
 from posture.scene.holes import Holes, with_shadows
 from posture.scene.model import Scene
@@ -84,7 +86,7 @@ def _footprint(
     if seen is None:
         return own, maybe
     own[seen.region] = seen.mask
-    near = region(box_around(corners(box), scene.window.size, 0.1 * (box[3] - box[1])))
+    near = region(grown(box, scene.window.size, 0.1 * (box[3] - box[1])))
     for other, palette in palettes.items():
         if theirs := other.sightings.get(frame):
             unclaimed[theirs.region] &= 1 - theirs.mask

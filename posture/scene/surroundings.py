@@ -3,9 +3,12 @@
 import cv2
 import numpy as np
 
-from compositing.boxes import Box, box_around, region
+from compositing.boxes import (
+    Box,
+    grown,
+    region,
+)
 from compositing.filters import largest_channel, square
-from compositing.geometry import corners
 from posture.scene.model import Scene
 from posture.scene.tracks import Sighting
 
@@ -19,8 +22,7 @@ FADE = 0.08
 def surroundings(scene: Scene, seen: Sighting) -> Box:
     """The thumbnail's box around a mover, longer on each side that a deep shadow crosses."""
     near, far = (
-        box_around(corners(seen.box), scene.window.size, 4 + reach * seen.extent)
-        for reach in SHADOW_REACH
+        grown(seen.box, scene.window.size, 4 + reach * seen.extent) for reach in SHADOW_REACH
     )
     image, plate = (i[seen.frame][region(near)] for i in (scene.window.thumbnails, scene.plates))
     darker = largest_channel(cv2.subtract(plate, image)) > DEEP_SHADOW

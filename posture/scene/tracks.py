@@ -1,5 +1,6 @@
 """Sightings of movers, and the tracks that they form. Coordinates are thumbnail pixels."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -92,3 +93,14 @@ class Track:
     def path(self, camera: Camera) -> np.ndarray:
         """The (N, 2) centres in world coordinates, in frame order."""
         return np.array([camera.to_world(f, s.centre) for f, s in sorted(self.sightings.items())])
+
+
+def absorb(
+    whole: Track, part: Track, fits: Callable[[Sighting, Sighting], bool] = lambda *_: True
+) -> None:
+    """Add the sightings of `part` to `whole`, in frames that both have only where one `fits`."""
+    for frame, seen in part.sightings.items():
+        if frame not in whole.sightings:
+            whole.sightings[frame] = seen
+        elif fits(seen, whole.sightings[frame]):
+            whole.sightings[frame] = united(whole.sightings[frame], seen)

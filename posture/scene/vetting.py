@@ -5,9 +5,11 @@ from itertools import product
 import cv2
 import numpy as np
 
-from compositing.boxes import box_around, region
+from compositing.boxes import (
+    grown,
+    region,
+)
 from compositing.filters import difference, square
-from compositing.geometry import corners
 from posture.scene.camera import Camera
 from posture.scene.movers import Movers
 from posture.scene.series import evenly, smoothed
@@ -28,7 +30,7 @@ def real_movers(tracks: list[Track], window: Window, camera: Camera, movers: Mov
     Those that have an id passed in an earlier window.
     """
     passed = {}
-    for track in (t for t in tracks if t.id >= 0 or _travels(t, window, camera)):
+    for track in (t for t in tracks if t.id >= 0 or _gets_anywhere(t, window, camera)):
         samples = [track.sightings[frame] for frame in evenly(sorted(track.sightings), 5)]
         area = np.median([seen.area for seen in samples])
         novelty, unrest = np.median([_evidence(seen, window, movers) for seen in samples], axis=0)
@@ -46,7 +48,7 @@ def _small(area: float) -> float:
     return min(1.0, area / 100)
 
 
-def _travels(track: Track, window: Window, camera: Camera) -> bool:
+def _gets_anywhere(track: Track, window: Window, camera: Camera) -> bool:
     rate = window.source.rate
     if len(track.sightings) <= 0.3 * rate:
         return False
@@ -60,7 +62,7 @@ def _evidence(seen: Sighting, window: Window, movers: Movers) -> tuple[float, fl
 
     Its novelty is what no small shift of the plate explains; its unrest, the contrast around it.
     """
-    near = box_around(corners(seen.box), window.size, SWAY + 2)
+    near = grown(seen.box, window.size, SWAY + 2)
     box, own = region(near), seen.within(near)
     image, plate = window.thumbnails[seen.frame][box], movers.plates[seen.frame][box]
     padded = cv2.copyMakeBorder(plate, *[SWAY] * 4, cv2.BORDER_REPLICATE)

@@ -4,9 +4,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+import cv2
 import numpy as np
 
-from compositing.geometry import resizing, size_of
+from compositing.boxes import Box, box_size
+from compositing.geometry import pulled, resizing, size_of, translation
 from posture.scene.shots import is_cut
 from posture.source import FrameSource
 
@@ -33,6 +35,11 @@ class Window:
         """The matrix from thumbnail to full-size pixels."""
         return resizing(self.size, self.source.size)
 
+    def enlarged(self, image: np.ndarray, box: Box, own: Box = (0, 0, 0, 0)) -> np.ndarray:
+        """A full-size box of something that is given for the thumbnails, or their box `own`."""
+        to_image = translation(-own[0], -own[1]) @ resizing(self.source.size, self.size)
+        return pulled(image, to_image @ translation(*box[:2]), box_size(box), cv2.BORDER_REPLICATE)
+
     def part(self, frames: Iterable[int]) -> "Window":
         return Window(self.source, {frame: self.thumbnails[frame] for frame in sorted(frames)})
 
@@ -49,6 +56,17 @@ def thumbnail_size(size: tuple[int, int]) -> tuple[int, int]:
     if halved > 0.68 * zoom:  # plain halving is quicker and cleaner
         zoom = halved
     return max(1, round(width * zoom)), max(1, round(height * zoom))
+
+
+def size_showing(full: tuple[int, int], length: float, pixels: int, most: int) -> tuple[int, int]:
+    """The thumbnail size, doubled until a full-size `length` has so many `pixels`, up to `most`."""
+    size = thumbnail_size(full)
+    while length * size[1] / full[1] < pixels and size != full:
+        larger = min(2 * size[0], full[0]), min(2 * size[1], full[1])
+        if larger[0] * larger[1] > most:
+            break
+        size = larger
+    return size
 
 
 def reach(rate: float, gap: range) -> int:

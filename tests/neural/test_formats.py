@@ -6,7 +6,10 @@ The files are tiny models after a few steps on noise. They must never be made ag
 from pathlib import Path
 
 import numpy as np
+import pytest
 
+from neural.checkpoint import Checkpoint
+from neural.errors import ModelError
 from neural.insertion.inserter import Inserter
 from neural.xpgan.animator import Animator
 
@@ -30,3 +33,13 @@ def test_format_1():
     with np.load(FOLDER / "results.npz") as then:
         np.testing.assert_allclose(inserted(), then["insertion"], atol=1.5)
         np.testing.assert_allclose(animated(), then["xpgan"], atol=1.5)
+
+
+@pytest.mark.parametrize("change", [{"filters": 5}, {"unheard_of": 1}])
+@pytest.mark.parametrize(("kind", "model"), [("insertion", Inserter), ("xpgan", Animator)])
+def test_weights_that_do_not_fit_the_settings_are_refused(tmp_path, kind, model, change):
+    checkpoint = Checkpoint.load(FOLDER / f"{kind}.pt", kind)
+    checkpoint.settings |= change
+    checkpoint.save(tmp_path / "odd.pt")
+    with pytest.raises(ModelError, match="odd.pt do not fit its settings"):
+        model.load(tmp_path / "odd.pt", "cpu")
