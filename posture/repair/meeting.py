@@ -45,7 +45,8 @@ def meeting(
     def drawn(time: int) -> Drawing:
         return ends.get(time) or draw(time)
 
-    sketched = lru_cache(8)(lambda time: sketch(drawn(time)))
+    # A lead is one number for the whole body, so half the resolution will do.
+    sketched = lru_cache(8)(lambda time: cv2.pyrDown(sketch(drawn(time))))
 
     def travel(time: int, to: float) -> np.ndarray:
         """How far the stage moves, in its own pixels."""
@@ -58,9 +59,11 @@ def meeting(
         if time not in times or first == last or not (glimpse := glimpsed(time)):
             return 0.0, 0.0
         donor = sketched(time)
-        misfit, body = _misfit(donor, *glimpse)
+        misfit, body = _misfit(donor, *map(cv2.pyrDown, glimpse))
         others = [other for other in (time - 1, time + 1) if first <= other <= last]
-        steps = [(dense_flow(donor, sketched(o)) + travel(time, o)) * (o - time) for o in others]
+        steps = [
+            (dense_flow(donor, sketched(o)) + travel(time, o) / 2) * (o - time) for o in others
+        ]
         motion = np.mean(steps, axis=0)
         along, off = (_across_edges(flow, donor) * body[..., None] for flow in (motion, misfit))
         speed, error = float((along**2).sum()), float((off**2).sum())
@@ -91,11 +94,13 @@ def _misfit(
     if hidden.all():
         return np.zeros((*shows.shape, 2), np.float32), np.zeros_like(shows)
     # Both go on into the hidden part as they end at its edge, so that this holds no flow back.
-    nearest = tuple(distance_transform_edt(hidden, return_distances=False, return_indices=True))
-    real = filmed[nearest]
-    edges = blurred(np.sum([(slope**2).sum(axis=2) for slope in _slopes(real)], axis=0), 1.0)
+    rows, columns = distance_transform_edt(hidden, return_distances=False, return_indices=True)
+    nearest = cv2.merge([columns, rows]).astype(np.float32)
+    real, donor = (cv2.remap(one, nearest, None, cv2.INTER_NEAREST) for one in (filmed, donor))
+    across, down = _slopes(real)
+    edges = blurred(cv2.transform(across * across + down * down, np.ones((1, 4))), 1.0)
     body = shows * (edges / (edges + np.float32(EDGE**2))) ** 2
-    return dense_flow(real, donor[nearest]), body
+    return dense_flow(real, donor), body
 
 
 def _across_edges(flow: np.ndarray, layer: np.ndarray) -> np.ndarray:
@@ -105,7 +110,7 @@ def _across_edges(flow: np.ndarray, layer: np.ndarray) -> np.ndarray:
 
 
 def _slopes(layer: np.ndarray) -> list[np.ndarray]:
-    soft = blurred(layer * np.array([1, 1, 1, 100], np.float32), 1.0)
+    soft = blurred(cv2.multiply(layer, (1, 1, 1, 100)), 1.0)
     return [cv2.Sobel(soft, -1, axis, 1 - axis) for axis in (1, 0)]
 
 
