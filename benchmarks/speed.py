@@ -17,11 +17,13 @@ import cv2
 import numpy as np
 
 from posture.animate import animate_video
+from posture.compare import compare_inpaint
 from posture.example import Figure, walking_example
 from posture.inpaint import inpaint_frames, inpaint_video
 from posture.insert import insert_video
 from posture.media import open_clip, write_video
 from posture.track import track_video
+from posture.train import Run, train_insertion, train_xpgan
 
 CROWD = [
     Figure(
@@ -36,6 +38,8 @@ CLIPS = {
     "10x length": (720, (320, 180), PROCESSION),
     "10x subjects": (72, (640, 360), CROWD),
 }
+COMPARED = "auto", "flow", "crossfade"
+STEPS = 20  # of training, so that its preparation shows
 
 
 def seconds(work):
@@ -72,6 +76,8 @@ def jobs(video, folder, example):
     x, y, w, h = cv2.boundingRect(example.masks[0, 0].view(np.uint8))
     paths.write_text(f"1,1,{x},{y},{w},{h}\n{count},1,{x + width // 2},{y - h // 8},{w},{h}\n")
     at, donors, to = (width // 3, 0.95 * height), f"0-{count - 1}", ["-o", out, "--overwrite"]
+    model, run = folder / "model.pt", Run(steps=STEPS, overwrite=True)
+    training = "--steps", STEPS, "-o", model, "--overwrite"
 
     def inpaint(missing=None, **options):
         return lambda: inpaint_video(video, out, missing, overwrite=True, **options)
@@ -96,6 +102,18 @@ def jobs(video, folder, example):
         "animate": (
             ["animate", video, *to, "--paths", paths],
             lambda: animate_video(video, out, paths, overwrite=True),
+        ),
+        "compare": (
+            ["compare", "inpaint", video, "--missing", "30-40", "--methods", *COMPARED],
+            lambda: compare_inpaint(video, "30-40", methods=COMPARED),
+        ),
+        "train gan": (
+            ["train", "insertion", video, video, *training],
+            lambda: train_insertion([video], video, model, run),
+        ),
+        "train xpgan": (
+            ["train", "xpgan", video, *training],
+            lambda: train_xpgan(video, model, run),
         ),
     }
 

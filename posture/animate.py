@@ -102,7 +102,9 @@ def animate_video(
     if any(map(clip.path.samefile, destination.path.glob(FRAME_NAMES))):
         raise InputError(f"the output would replace {clip.path}; name another folder")
     take, drawn = _direct(clip, paths, frame, method, model, boxes, observer)
-    write_frames(destination, drawn, len(take), rate)
+    footage = clip, range(frame, frame + len(take.footage))
+    for note in write_frames(destination, drawn, len(take), rate, footage):
+        observer.note(note)
     return Animation(destination.path, len(take), len(take.paths))
 
 

@@ -22,10 +22,13 @@ MOST_ZOOM = 30
 def load_paths(
     keys: Keys, size: tuple[int, int] | None = None, note: Callable[[str], None] | None = None
 ) -> Paths:
-    """Interpolate between the keys. A path that ends before the others stays where it ends."""
-    is_file = isinstance(keys, str | os.PathLike)
+    """Interpolate between the keys. A path that ends early stays there, unless it goes outside."""
+    is_file, gone = isinstance(keys, str | os.PathLike), {}
     if isinstance(keys, str | os.PathLike):
-        keys = read_boxes(keys, size=size, keyframes=True, note=note)
+        keys = read_boxes(keys, size=size, keyframes=True, exits=True, note=note)
+        gone = {id: max(track) for id, track in keys.items() if np.isnan(track[max(track)]).all()}
+        for id, time in gone.items():
+            del keys[id][time]
     if not isinstance(keys, Mapping):
         raise InputError("paths must be of the form {id: {time: (x0, y0, x1, y1)}}, or a file")
     tracks = {id: _checked(id, track) for id, track in keys.items()}
@@ -37,6 +40,7 @@ def load_paths(
         paths[id] = np.column_stack([np.interp(times, known, side, np.nan) for side in boxes.T])
         if is_file:
             paths[id][np.setdiff1d(times[: known[-1]], known)] = np.nan
+            paths[id][gone.get(id, len(times)) :] = np.nan
     return paths
 
 

@@ -19,6 +19,10 @@ class Reader(Remembering):
             return open_reader, (self.original.path.absolute(), self.rate)
         return Reader, (self.original,)
 
+    def share_thumbnails(self, other: "Reader") -> None:
+        """With a reader that shows the same."""
+        self._kept = other._kept
+
     def shows_the_same_as(self, other: "Reader") -> bool:
         """Whether both read one file or folder, at one rate."""
         ours, theirs = self.original, other.original

@@ -51,6 +51,8 @@ def tracked(
     # One video that is both source and scene needs tracking once, if both are tracked alike.
     alike = choice == Choice(choice.track) and len(frames) == len(scene)
     shared, relay = alike and source.shows_the_same_as(scene), _Relay()
+    if shared:
+        scene.share_thumbnails(source)
     with ThreadPoolExecutor(1) as pool:
         scene_cast = None if shared else pool.submit(_cast_within, scene, frames, boxes, relay)
         try:

@@ -44,6 +44,7 @@ def read_boxes(
     *,
     size: tuple[int, int] | None = None,
     keyframes: bool = False,
+    exits: bool = False,
     note: Callable[[str], None] | None = None,
 ) -> Boxes:
     """Read MOT text or CVAT XML; the content tells which.
@@ -52,20 +53,22 @@ def read_boxes(
     ----------
     size : the video's width and height, which a CVAT file must agree with.
     keyframes : interpolate between the rows of MOT text, as is always done for CVAT's keys.
+    exits : give a box of NaN where a CVAT track ends by going outside.
     note : is told when a track gets a new id, since 0 is the background in masks.
     """
     path = existing(name)
     try:
         data = path.read_bytes()
         text = data.decode(json.detect_encoding(data), errors="replace").strip()
-        boxes = _cvat(text, size) if text.startswith("<?") or "<annotations" in text else _mot(text)
+        is_xml = text.startswith("<?") or "<annotations" in text
+        boxes = _cvat(text, size, exits) if is_xml else _mot(text)
         if not boxes:
             raise InputError("it holds no boxes")
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    if keyframes and "<annotations" not in text:
+    if keyframes and not is_xml:
         boxes = {id: _between(track) for id, track in boxes.items()}
     for id in sorted(id for id in boxes if id < 1):
         new = max(0, *boxes) + 1
@@ -154,7 +157,7 @@ def _header(cells: list[str]) -> dict[int, int]:
     return named if whole else {}
 
 
-def _cvat(text: str, size: tuple[int, int] | None) -> Boxes:
+def _cvat(text: str, size: tuple[int, int] | None, exits: bool) -> Boxes:
     try:
         root = ElementTree.fromstring(text)
     except ElementTree.ParseError as error:
@@ -180,6 +183,8 @@ def _cvat(text: str, size: tuple[int, int] | None) -> Boxes:
                 raise InputError(f"two tracks have id {known}")
             if shown := _between(found, outside):
                 boxes[known] = shown
+                if exits and max(found) in outside:
+                    shown[max(shown) + 1] = np.full(4, np.nan)
     return boxes
 
 

@@ -27,7 +27,10 @@ class Clip(ABC):
     model : the first picture, whose size and format all the others are given in.
     focus : the frame whose neighbours the cache keeps longest.
     notes : what the user should know about the file.
+    pixel_shape : a stored pixel's width over its height, if that is stated.
     """
+
+    pixel_shape: Fraction | None = None
 
     def __init__(
         self, path: Path, times: np.ndarray, time_base: Fraction, model: av.VideoFrame

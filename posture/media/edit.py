@@ -1,8 +1,11 @@
 """The difference between a clip and its repair, which every writer works from."""
 
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import cached_property
+from pathlib import Path
 
 import av
 import numpy as np
@@ -24,6 +27,22 @@ class Patch:
 
 
 @dataclass(frozen=True)
+class Sound:
+    """A file's sound from `start` to `stop`, in seconds of its own timestamps."""
+
+    path: Path
+    start: Fraction
+    stop: Fraction
+
+    def cut(self, packets: Iterable[av.Packet]) -> Iterator[av.Packet]:
+        """Those of the file's packets that begin within it, timed from its start."""
+        for packet in packets:
+            if packet.pts is not None and self.start <= packet.pts * packet.time_base < self.stop:
+                packet.pts = packet.dts = packet.pts - math.ceil(self.start / packet.time_base)
+                yield packet
+
+
+@dataclass(frozen=True)
 class Edit:
     """The output, frame by frame.
 
@@ -32,6 +51,7 @@ class Edit:
     kept : the clip's frame that each output frame shows, or -1 for a new one.
     times : each output frame's timestamp, in the clip's time base.
     pauses : (timestamp in the clip, length) wherever time is inserted.
+    sound : for a clip that is no video file, and so has none.
     """
 
     clip: Clip
@@ -39,6 +59,7 @@ class Edit:
     times: np.ndarray
     patches: Sequence[Patch]
     pauses: Sequence[tuple[int, int]] = ()
+    sound: Sound | None = None
 
     @cached_property
     def filmed(self) -> np.ndarray:

@@ -73,8 +73,8 @@ class Encoding:
         context.time_base = 1 / context.framerate
         if isinstance(clip, VideoFile):
             context.field_order = clip.field_order
-            if clip.pixel_shape:
-                context.sample_aspect_ratio = clip.pixel_shape
+        if clip.pixel_shape:
+            context.sample_aspect_ratio = clip.pixel_shape
 
     def converted(self, picture: av.VideoFrame) -> av.VideoFrame:
         if picture.format.name == self.pixel_format:

@@ -13,7 +13,8 @@ from posture.jit import kernel
 from posture.media import colour, regions
 from posture.media.clip import Clip
 from posture.media.destination import Destination
-from posture.media.edit import Edit
+from posture.media.edit import Edit, Sound
+from posture.media.video import VideoFile
 from posture.media.write import write_edit
 from posture.source import FrameSource
 
@@ -105,15 +106,30 @@ def _lay(
 
 
 def write_frames(
-    destination: Destination, frames: Iterable[np.ndarray | Canvas], count: int, rate: float
-) -> None:
-    """In a folder, the frames of an earlier and longer result go, since they would pass for new."""
+    destination: Destination,
+    frames: Iterable[np.ndarray | Canvas],
+    count: int,
+    rate: float,
+    footage: tuple[Clip, range] | None = None,
+) -> list[str]:
+    """Write new frames, with the sound and the pixels' shape of the `footage` that they come from.
+
+    In a folder, the frames of an earlier and longer result go, since they would pass for new.
+    Returns notes for the user.
+    """
     pictures = (f.picture() if isinstance(f, Canvas) else colour.from_rgb(f) for f in frames)
-    clip = _Stream(destination.path, pictures, count, rate)
-    write_edit(Edit(clip, np.arange(count), clip.times, []), destination)
+    clip, sound = _Stream(destination.path, pictures, count, rate), None
+    if footage and isinstance(video := footage[0], VideoFile):
+        if shape := video.pixel_shape:
+            clip.pixel_shape = 1 / shape if video.orientation.transposed else shape
+        start = int(video.times[footage[1].start]) * video.time_base
+        if not video.index.restarts:  # where timestamps start over, they do not tell the place
+            sound = Sound(video.path, start, start + len(footage[1]) * clip.time_base)
+    notes = write_edit(Edit(clip, np.arange(count), clip.times, [], sound=sound), destination)
     for old in destination.path.glob(FRAME_NAMES):
         if int(old.stem) >= count:
             old.unlink()
+    return notes
 
 
 class _Stream(Clip):

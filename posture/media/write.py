@@ -110,7 +110,7 @@ def _write_file(
 
 
 def _shape_notes(edit: Edit, written: Path) -> list[str]:
-    shape = edit.clip.pixel_shape if isinstance(edit.clip, VideoFile) else None
+    shape = edit.clip.pixel_shape
     if not shape or shape == 1:
         return []
     container, stream = open_video(written)
@@ -139,6 +139,9 @@ class _Writer(ExitStack):
                 camcorder = clip.path.suffix.lower() in (".mts", ".m2ts")
                 options = {"mpegts_m2ts_mode": str(int(camcorder))}
                 options["mpegts_copyts"] = str(int(clip.container_format == "mpegts"))
+        elif edit.sound:
+            self._source = open_video(edit.sound.path)
+            self.enter_context(self._source[0])
         self._output: OutputContainer = av.open(
             f"file:{path}", "w", container, container_options=options
         )
@@ -257,7 +260,8 @@ class _Writer(ExitStack):
         times = np.maximum.accumulate(np.rint(self._edit.times * scale).astype(int) - rank) + rank
         durations = np.maximum(1, np.rint(self._edit.durations * scale)).astype(int)
         source = demuxed(self._source[0]) if self._source else ()
-        others = (packet for packet in source if packet.stream_index in tracks)
+        others: Iterator[av.Packet] = (packet for packet in source if packet.stream_index in tracks)
+        others = self._edit.sound.cut(others) if self._edit.sound else others
         other = next(others, None)
         for written, packet in enumerate(packets, 1):
             shown, decoded = packet.pts or 0, packet.dts or 0
@@ -276,8 +280,12 @@ class _Writer(ExitStack):
 
     def _add_streams(self, add_video: Callable[[], Stream]) -> VideoStream:
         """All the streams, in the source's order. Returns the video's."""
-        if self._source is None:
-            return cast(VideoStream, add_video())
+        if self._source is None or self._edit.sound:
+            added = add_video()
+            for sound in self._source[0].streams.audio if self._source else ():
+                if track := add_track(sound, self._output, [], [], self.notes):
+                    self._tracks[sound.index] = track
+            return cast(VideoStream, added)
         (source, template), output = self._source, self._output
         video = cast(VideoFile, self._edit.clip)
         pauses = [(at * video.time_base, n * video.time_base) for at, n in self._edit.pauses]

@@ -25,6 +25,17 @@ def test_cvat_hides_an_object_while_it_is_outside(tmp_path):
     np.testing.assert_equal(load_paths(file)[1][:, 0], [0, 2, np.nan, np.nan, 8])
 
 
+def test_an_object_whose_last_key_is_outside_is_gone_from_there(tmp_path):
+    row = '<box frame="{}" outside="{}" xtl="0" ytl="0" xbr="50" ybr="9"/>'
+    tracks = {1: [(0, 0), (2, 1)], 2: [(0, 0), (1, 0)], 3: [(0, 0), (3, 0)]}
+    rows = {id: "".join(row.format(*key) for key in keys) for id, keys in tracks.items()}
+    file = tmp_path / "paths.xml"
+    text = "".join(f'<track id="{id}">{boxes}</track>' for id, boxes in rows.items())
+    file.write_text(f"<annotations>{text}</annotations>")
+    paths = load_paths(file)
+    np.testing.assert_equal([paths[1][:, 0], paths[2][:, 0]], [[0, 0, np.nan, np.nan], [0] * 4])
+
+
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
