@@ -19,16 +19,17 @@ from neural.xpgan.animator import Animator
 from posture import media
 from posture.animation import xpgan
 from posture.animation.methods import method_named
-from posture.animation.take import Take, boxes_in
+from posture.animation.take import Take, boxes_in, set_up
 from posture.evaluation.animation import background_of, fid, inception_features, path_adherence
 from posture.media.excerpt import Excerpt
+from posture.media.fresh import Canvas
 from posture.report import Observer
 from posture.scene.cast import Cast
 from posture.scene.series import evenly
 from posture.track import cast_of
 from posture.training.patches import first_held_out
 
-FRAMES = 32  # three chained clips
+LENGTHS = 32, 24, 16  # the longest for which someone stays; the first is three chained clips
 OPENINGS = 3
 SPEED = 0.7  # heights a second
 PLANS = "as filmed", "one unusual way"
@@ -39,22 +40,31 @@ def takes(cast: Cast, plan: str) -> Iterator[Take]:
     source = cast.source
     size = np.tile(source.size, 2)
 
-    def lasting(frame: int) -> dict[int, np.ndarray]:
+    def lasting(frame: int, length: int) -> dict[int, np.ndarray]:
         """Those who show whole in the frame, and still show at the end."""
-        boxes, later = boxes_in(cast, frame), cast.at(frame + FRAMES - 1)
+        boxes, later = boxes_in(cast, frame), cast.at(frame + length - 1)
         return {i: b for i, b in boxes.items() if i in later and ((b > 2) & (b < size - 2)).all()}
 
-    starts = range(first_held_out(len(source)), len(source) - FRAMES + 1)
-    for opening in evenly(list(filter(lasting, starts)), OPENINGS):
+    for length in LENGTHS:
+        held_out = range(first_held_out(len(source)), len(source))
+        if openings := [frame for frame in held_out if lasting(frame, length)]:
+            break
+    for opening in evenly(openings, OPENINGS):
         paths = {}
-        for id, box in lasting(opening).items():
+        for id, box in lasting(opening, length).items():
             if plan == "as filmed":
                 track = cast.boxes(id)
-                paths[id] = np.array([track[opening + time] for time in range(FRAMES)])
+                paths[id] = np.array([track[opening + time] for time in range(length)])
             else:
-                way = np.array([-0.8, -0.6]) * SPEED * (box[3] - box[1]) * FRAMES / source.rate
-                paths[id] = np.linspace(box, box + np.tile(np.maximum(way, -box[:2]), 2), FRAMES)
+                way = np.array([-0.8, -0.6]) * SPEED * (box[3] - box[1]) * length / source.rate
+                paths[id] = np.linspace(box, box + np.tile(np.maximum(way, -box[:2]), 2), length)
         yield Take(cast, opening, paths, {id: id for id in paths})
+
+
+def by_postures(take: Take, observer: Observer) -> Iterator[Canvas]:
+    """As the command does it, which tracks small figures more closely."""
+    own = set_up(take.source.original.source, take.opening, take.paths, None, observer)
+    return method_named("postures", None)(own, observer)
 
 
 def measure(cast: Cast, methods: dict, with_fid: bool) -> np.ndarray:
@@ -96,7 +106,7 @@ def main() -> None:
         "xpgan": method_named("xpgan", options.model),
     }
     if options.fid:
-        methods["postures"] = method_named("postures", None)
+        methods["postures"] = by_postures
     cast = cast_of(media.open_clip(options.video))
     cast = replace(cast, source=Excerpt(cast.source, range(len(cast.source))))
     sheet = measure(cast, methods, options.fid)

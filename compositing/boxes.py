@@ -44,8 +44,8 @@ def areas_of(boxes: np.ndarray) -> np.ndarray:
 
 
 def box_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    common = overlaps(first, second)
-    return common / (areas_of(first) + areas_of(second) - common)
+    shared = overlaps(first, second)
+    return shared / (areas_of(first) + areas_of(second) - shared)
 
 
 def box_of(mask: np.ndarray) -> Box:
@@ -62,3 +62,15 @@ def grown(box: Box | np.ndarray, size: tuple[int, int], margin: float = 0) -> Bo
 def meet(first: Sequence[float] | np.ndarray, second: Sequence[float] | np.ndarray) -> bool:
     """Whether two single boxes overlap."""
     return all(first[axis] < second[axis + 2] and second[axis] < first[axis + 2] for axis in (0, 1))
+
+
+def common(first: Box, second: Box) -> Box:
+    """The box that two which `meet` share."""
+    x0, y0, x1, y1 = zip(first, second)
+    return max(x0), max(y0), min(x1), min(y1)
+
+
+def within(box: Box, outer: Box | None) -> tuple[slice, slice]:
+    """The rows and columns of `box` in the part that `outer` holds."""
+    x, y = outer[:2] if outer else (0, 0)
+    return np.s_[box[1] - y : box[3] - y, box[0] - x : box[2] - x]

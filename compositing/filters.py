@@ -40,6 +40,11 @@ def difference(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return largest_channel(cv2.absdiff(first, second))
 
 
+def edges(image: np.ndarray, radius: int) -> np.ndarray:
+    """The (H, W) largest span of any channel within a square."""
+    return largest_channel(cv2.morphologyEx(image, cv2.MORPH_GRADIENT, square(radius)))
+
+
 def weighted(image: np.ndarray, weight: np.ndarray) -> np.ndarray:
     """(H, W, C) times (H, W). NumPy's broadcasting over a short last axis is much slower."""
     return cv2.multiply(image, cv2.merge([weight] * image.shape[2]))

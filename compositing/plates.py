@@ -6,7 +6,7 @@ from itertools import pairwise
 import cv2
 import numpy as np
 
-from compositing.filters import blurred, difference, spread, square, weighted
+from compositing.filters import blurred, difference, edges, spread, square, weighted
 
 
 def ranked(images: Sequence[np.ndarray]) -> list[np.ndarray]:
@@ -37,10 +37,7 @@ def without_ghosts(plate: np.ndarray, images: Sequence[np.ndarray], contrast: in
     edge in the plate and not in the image.
     """
 
-    def edges(image: np.ndarray) -> np.ndarray:
-        return difference(cv2.dilate(image, square(1)), cv2.erode(image, square(1)))
-
-    plate, plate_edges = plate.copy(), edges(plate)
+    plate, plate_edges = plate.copy(), edges(plate, 1)
     for image, later in pairwise(images):
         lasting = difference(image, later) < contrast // 2
         changed = ((difference(image, plate) > contrast) & lasting).view(np.uint8)
@@ -49,12 +46,12 @@ def without_ghosts(plate: np.ndarray, images: Sequence[np.ndarray], contrast: in
         outline = np.flatnonzero(changed > cv2.erode(changed, square(1)))
         in_plate, in_image = (
             np.bincount(labels.flat[outline], edge.flat[outline], count)
-            for edge in (plate_edges, edges(image))
+            for edge in (plate_edges, edges(image, 1))
         )
         ghosts = (in_plate > 2 * in_image) & (stats[:, cv2.CC_STAT_AREA] > 30)
         if ghosts.any():
             cv2.copyTo(image, cv2.dilate(ghosts[labels].view(np.uint8), square(2)), plate)
-            plate_edges = edges(plate)
+            plate_edges = edges(plate, 1)
     return plate
 
 

@@ -11,6 +11,8 @@ from compositing.filters import blurred, difference, largest_channel, square
 from compositing.geometry import size_of
 from compositing.plates import ranked
 
+SHADES = 16**3
+
 # Grey levels. Less than this is noise or a soft shadow even in the cleanest footage.
 LEAST_CONTRAST = 18
 # A cast shadow keeps at least this share of the light; darker counts as part of the body.
@@ -97,3 +99,8 @@ def cut_out(image: np.ndarray, box: np.ndarray, moving: np.ndarray, tight: bool)
         cv2.grabCut(image[near].copy(), labels, None, None, None, 3, cv2.GC_INIT_WITH_MASK)
     mask[near] = tidied(labels & 1)
     return mask if mask.any() else seeds & 1
+
+
+def shades(image: np.ndarray) -> np.ndarray:
+    """Each pixel's number among `SHADES` coarse colours."""
+    return cv2.transform((image >> 4).astype(np.uint16), np.array([[256.0, 16, 1]]))

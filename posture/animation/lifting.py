@@ -14,16 +14,20 @@ from compositing.boxes import (
     Box,
     box_around,
     box_of,
+    box_size,
+    grown,
     meet,
     region,
+    within,
 )
-from compositing.filters import blurred, difference, disc, square, weighted
-from compositing.geometry import corners, translation
-from compositing.keying import key, slack_for
+from compositing.filters import blurred, square, weighted
+from compositing.geometry import corners, pulled, resizing, translation
+from compositing.keying import Matte, key, slack_for
 from compositing.levels import as_float
 from compositing.mattes import shadow_support
+from compositing.mending import mended
 from compositing.plates import mean_plate
-from compositing.segmentation import tidied
+from compositing.refining import LIMB_REACH, refined
 from posture.media.excerpt import Excerpt
 from posture.scene.cutouts import Cutouts
 from posture.scene.model import Scene
@@ -33,8 +37,10 @@ from posture.scene.plates import PLATE_VIEWS, clearness
 from posture.scene.series import evenly
 from posture.scene.surroundings import own_side, surroundings
 from posture.scene.tracks import Sighting
+from posture.source import reduced
 
 OFFERED_VIEWS = 40  # of which the best make the plate
+OUTLINE_PIXELS = 190  # along a body, at which it is outlined
 FAINT_CONTRAST = 10  # grey levels
 FAINTEST = 0.03  # of shadows, as a share of the light
 # A shadow is kept below this share of the body's height, measured from the top.
@@ -70,32 +76,32 @@ class Lifter(Cutouts):
         # Outlines are a little small, and a leftover rim shows more than a little extra ground.
         support = cv2.max(near.support, blurred(cv2.dilate(near.body, square(2)).astype("f"), 0.8))
         support[near.others > 0] = 0
-        clear = (support < 0.02).view(np.uint8) & ~cv2.dilate(near.others, square(2))
-        light = np.subtract(
-            cv2.mean(near.image, clear), cv2.mean(self._small(seen.frame, near.box), clear)
-        )
         box = self._box_of(support > 0.02, near.box)
-        layer = cv2.add(self._background(seen.frame, box), tuple(light))
+        layer = self._lit(seen.frame, near, box)
         return box, weighted(layer, self.scene.window.enlarged(support, box, near.box))
 
-    def cutout(self, seen: Sighting, shadow: bool = True) -> Picture:
-        """A subject's premultiplied picture, with no margin."""
-        near = self._near(seen, list(self.present(seen.frame).values()))
-        slack = slack_for(self._zoom[0])
-        box = self._box_of(cv2.dilate(near.body, square(4)) > 0, near.box)
-        matte = key(
-            as_float(self._source.crop(seen.frame, box)),
-            cv2.cvtColor(self._background(seen.frame, box), cv2.COLOR_RGBA2RGB),
-            self.scene.window.enlarged(_filled(near), box, near.box),
-            slack,
+    def opacity(self, seen: Sighting, box: Box) -> np.ndarray:
+        """How far a subject, as the tracker outlines it, hides each pixel of a box of its frame."""
+        rough = mended(seen.mask, self.scene.window.thumbnails[seen.frame][seen.region], None, 0)
+        rough = self.scene.window.enlarged(
+            np.pad(rough, 1).astype("f"), box, tuple(np.subtract(seen.box, 1))
         )
+        plate = cv2.cvtColor(self._background(seen.frame, box), cv2.COLOR_RGBA2RGB)
+        image = as_float(self._source.crop(seen.frame, box))
+        return key(image, plate, rough, slack_for(self._zoom[0])).alpha
+
+    def cutout(self, seen: Sighting) -> Picture:
+        """A subject's premultiplied picture, with no margin. Threads may share this."""
+        near = self._near(seen, list(self.present(seen.frame).values()))
+        box, matte = self._matte(seen, near)
         body = cv2.cvtColor(matte.colour, cv2.COLOR_RGB2RGBA)
         body[..., 3] = matte.alpha
-        darkness = _shadow(near, seen) * shadow
-        whole = self._box_of((darkness > 0) | (cv2.dilate(near.body, square(4)) > 0), near.box)
+        darkness = _shadow(near, seen)
+        shaded = self._box_of((darkness > 0) | (near.body > 0), near.box)
+        whole = box_around(np.vstack([corners(shaded), corners(box)]), self.size)
         layer = np.zeros((whole[3] - whole[1], whole[2] - whole[0], 4), np.float32)
         layer[..., 3] = self.scene.window.enlarged(darkness, whole, near.box)
-        inner = layer[region(tuple(np.subtract(box, whole[:2] * 2)))]
+        inner = layer[within(box, whole)]
         inner[:] = body + weighted(inner, 1 - matte.alpha)
         x, y, width, height = cv2.boundingRect((layer[..., 3] > FAINTEST / 3).view(np.uint8))
         layer = np.pad(layer[y : y + height, x : x + width], ((2, 2), (2, 2), (0, 0)))
@@ -114,6 +120,45 @@ class Lifter(Cutouts):
             else None
         )
 
+    def _matte(self, seen: Sighting, near: _Setting) -> tuple[Box, Matte]:
+        """The body, outlined anew at a finer size than the tracker's, and its full-size box."""
+        window = self.scene.window
+        box = self.full_box(grown(seen.box, window.size, 2 + LIMB_REACH * seen.extent))
+        with self._lock:
+            image, plate = self._source.crop(seen.frame, box), self._lit(seen.frame, near, box)
+        step = max(1, round(seen.extent * self._zoom[1] / OUTLINE_PIXELS))
+        size = -(-(box[2] - box[0]) // step), -(-(box[3] - box[1]) // step)
+        bare = cv2.convertScaleAbs(cv2.resize(plate, size))
+        to_near = translation(-near.box[0], -near.box[1]) @ resizing(self.size, window.size)
+        to_near = to_near @ translation(*box[:2]) @ resizing(size, box_size(box))
+        rough, others = (pulled(m * np.uint8(255), to_near, size) for m in (near.body, near.others))
+        body = refined(
+            reduced(image, size),
+            cv2.cvtColor(bare, cv2.COLOR_RGBA2RGB),
+            (rough >= min(rough.max(), 128)).view(np.uint8),
+            (others > 127).view(np.uint8),
+        )
+        body, slack = cv2.resize(body.astype(np.float32), box_size(box)), slack_for(step)
+        tight = grown(box_of(body > 0), box_size(box), 3 * slack + 3)
+        part = region(tight)
+        matte = key(
+            as_float(image[part]), cv2.cvtColor(plate[part], cv2.COLOR_RGBA2RGB), body[part], slack
+        )
+        return tuple(np.add(tight, box[:2] * 2).tolist()), matte
+
+    def full_box(self, box: Box) -> Box:
+        """The full-size box around one of the thumbnails."""
+        return box_around(corners(box) * self._zoom, self.size)
+
+    def _lit(self, frame: int, near: _Setting, box: Box) -> np.ndarray:
+        """The background as opaque RGBA, in the light that a frame has around a subject."""
+        busy = cv2.dilate(near.body | near.others, square(2))
+        clear = (near.support < 0.02).view(np.uint8) & ~busy
+        light = np.subtract(
+            cv2.mean(near.image, clear), cv2.mean(self._small(frame, near.box), clear)
+        )
+        return cv2.add(self._background(frame, box), tuple(light))
+
     def _near(self, seen: Sighting, others: list[Sighting]) -> _Setting:
         scene = self.scene
         box = surroundings(scene, seen)
@@ -128,8 +173,7 @@ class Lifter(Cutouts):
 
     def _box_of(self, mask: np.ndarray, near: Box) -> Box:
         """The full-size box around a mask in a thumbnail's box."""
-        tight = corners(np.add(box_of(mask), (-1, -1, 1, 1))) + near[:2]
-        return box_around(tight * self._zoom, self.size)
+        return self.full_box(tuple(np.add(box_of(mask), (-1, -1, 1, 1)) + near[:2] * 2))
 
     def _background(self, frame: int, box: Box) -> np.ndarray:
         """As opaque RGBA."""
@@ -163,20 +207,6 @@ class Lifter(Cutouts):
         )
         small = cv2.resize(plate, scene.window.size, interpolation=cv2.INTER_AREA)
         return cv2.cvtColor(plate, cv2.COLOR_RGB2RGBA), small
-
-
-def _filled(near: _Setting) -> np.ndarray:
-    """The float32 body without the dents and holes where it was much like the ground."""
-    body = tidied(near.body)
-    _, top, _, height = cv2.boundingRect(body)
-    closed, rounded = (
-        cv2.morphologyEx(body, cv2.MORPH_CLOSE, disc(round(height / n))) for n in (60, 20)
-    )
-    faint = rounded & (difference(near.image, near.plate) > FAINT_CONTRAST)
-    contours, _ = cv2.findContours(closed | faint, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-    filled = cv2.drawContours(np.zeros_like(body), contours, -1, 1, cv2.FILLED)
-    filled[top + height // 2 :] = closed[top + height // 2 :]  # legs enclose real gaps
-    return filled.astype(np.float32)
 
 
 def _shadow(near: _Setting, seen: Sighting) -> np.ndarray:

@@ -13,12 +13,14 @@ from posture.animation.puppet import Puppet, plan_puppet
 from posture.animation.repertoire import build_repertoire
 from posture.animation.take import Take
 from posture.animation.underlay import Underlay
+from posture.jit import thread_map
 from posture.media.fresh import Canvas
 from posture.report import Observer
 
 # For the cut-outs of one object, each of which takes at most the square of its height in pixels.
 PICTURE_BYTES = 1_000_000_000
 FEWEST_POSTURES, MOST_POSTURES = 60, 400
+CUT_AT_ONCE = 32
 # Body heights a second. A walk is about 0.8.
 VISIBLE_SLIDING = 0.25
 
@@ -67,9 +69,14 @@ def _puppets(
         for id, puppet in puppets.items()
         for posture in puppet.postures
     )
-    for done, (frame, id, posture) in enumerate(wanted, start=1):
+
+    def cut_out(job: tuple[int, int, int]) -> None:
+        frame, id, posture = job
         puppets[id].pictures[posture] = lifter.cutout(tracks[id].sightings[frame])
-        told.progress("cut-outs", done, len(wanted))
+
+    for start in range(0, len(wanted), CUT_AT_ONCE):
+        thread_map(cut_out, wanted[start : start + CUT_AT_ONCE])
+        told.progress("cut-outs", min(start + CUT_AT_ONCE, len(wanted)), len(wanted))
     return puppets
 
 

@@ -5,9 +5,8 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from compositing.boxes import Box, areas_of, heights_of, overlaps
+from compositing.boxes import Box, areas_of, common, grown, heights_of, meet, overlaps, within
 from compositing.filters import blurred, square, weighted
-from compositing.geometry import pulled, size_of, translation
 from posture.animation.lifting import Lifter
 from posture.animation.paths import start_of
 from posture.animation.poses import Perspective
@@ -18,7 +17,6 @@ from posture.scene.course import course_of
 from posture.scene.depth import in_front
 from posture.scene.footage import Footage
 from posture.scene.ground import learn_ground
-from posture.scene.pictures import Picture
 
 # Thumbnail pixels and frames that are held at once, for a stretch and the postures around it.
 SCENE_PIXELS, SCENE_FRAMES = 100_000_000, 700
@@ -41,7 +39,6 @@ class Underlay:
         self._mendings: dict[int, dict[int, list[tuple[Box, np.ndarray]]]] = {}
         self._orders: dict[int, dict[int, np.ndarray]] = {}
         self._held: dict[frozenset[int], Canvas] = {}
-        self._bodies: dict[int, Picture] = {}  # of the others, in the frame that is being drawn
 
     def stretch(self, time: int) -> int:
         return (self._take.filmed(time) - self._take.opening) // self._length
@@ -82,7 +79,6 @@ class Underlay:
         frame, lifter, gone = self._take.filmed(time), self.lifter(time), self._gone(time)
         if gone not in self._held:
             self.prepare(time)
-            self._bodies.clear()
             canvas, present = self._take.source.canvas(frame), lifter.present(frame)
             spared = [seen for id, seen in present.items() if id not in gone]
             covers = [lifter.cover(present[id], spared) for id in present.keys() & gone]
@@ -100,14 +96,11 @@ class Underlay:
             layer[:] = weighted(layer, 1 - scenery)
         present, nearer = lifter.present(frame), self._nearer(path)
         for id in present.keys() - self._gone(time):
-            if nearer[id][time]:
-                if id not in self._bodies:
-                    self._bodies[id] = lifter.cutout(present[id], shadow=False)
-                body = self._bodies[id]
-                to_body = body.from_world @ np.linalg.inv(lifter.from_world(frame))
-                alpha = cv2.extractChannel(body.image, 3)
-                alpha = pulled(alpha, to_body @ translation(*box[:2]), size_of(layer))
-                layer[:] = weighted(layer, 1 - alpha)
+            theirs = lifter.full_box(grown(present[id].box, lifter.scene.window.size, 3))
+            if nearer[id][time] and meet(theirs, box):
+                both = common(theirs, box)
+                part = layer[within(both, box)]
+                part[:] = weighted(part, 1 - lifter.opacity(present[id], both))
 
     def _nearer(self, path: int) -> dict[int, np.ndarray]:
         """By id, the times at which someone filmed is in front of a path's object."""

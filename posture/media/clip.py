@@ -8,7 +8,7 @@ from pathlib import Path
 import av
 import numpy as np
 
-from compositing.boxes import Box
+from compositing.boxes import Box, within
 from posture.errors import InputError
 from posture.media import colour, regions
 
@@ -86,7 +86,7 @@ class Clip(ABC):
     def crop(self, index: int, box: Box) -> np.ndarray:
         outer = regions.aligned_box(self.model, self.orientation, box)
         image = colour.to_rgb(regions.cropped(self.picture(index), outer))
-        return self.orientation.upright(image)[regions.within(box, outer)]
+        return self.orientation.upright(image)[within(box, outer)]
 
     def thumbnail(self, index: int, size: tuple[int, int]) -> np.ndarray:
         small = colour.thumbnail(self.picture(index), self.orientation.size(size))

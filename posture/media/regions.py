@@ -18,12 +18,6 @@ def aligned_box(model: av.VideoFrame, turn: colour.Orientation, box: Box) -> Box
     return (x0, y0, x1, y1) if min(x1 - x0, y1 - y0) >= _CELL else None
 
 
-def within(box: Box, outer: Box | None) -> tuple[slice, slice]:
-    """The rows and columns of `box` in the part that `outer` holds."""
-    x, y = outer[:2] if outer else (0, 0)
-    return np.s_[box[1] - y : box[3] - y, box[0] - x : box[2] - x]
-
-
 def plane_views(picture: av.VideoFrame, box: Box | None) -> list[np.ndarray]:
     x0, y0, x1, y1 = box or (0, 0, picture.width, picture.height)
     views = []

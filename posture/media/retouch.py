@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import av
 import numpy as np
 
-from compositing.boxes import Box, box_of, region
+from compositing.boxes import Box, box_of, region, within
 from posture.media import colour
 from posture.media.clip import Clip
 from posture.media.edit import Edit, Patch
-from posture.media.regions import aligned_box, cropped, plane_views, within
+from posture.media.regions import aligned_box, cropped, plane_views
 
 # A frame's number, a box in its upright picture, and the RGB pixels to put there.
 Change = tuple[int, Box, np.ndarray]

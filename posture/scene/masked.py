@@ -15,12 +15,13 @@ from compositing.boxes import (
 )
 from compositing.filters import spread, square
 from compositing.geometry import size_of
+from compositing.segmentation import shades
 from posture.scene.cast import camera_of
 from posture.scene.casting import find_tracks
 from posture.scene.holes import Holes, MaskOf, with_shadows
 from posture.scene.model import Scene
 from posture.scene.movers import Movers, find_movers
-from posture.scene.outlines import palette_of, shades
+from posture.scene.outlines import palette_of
 from posture.scene.series import interpolated
 from posture.scene.shots import is_cut
 from posture.scene.tracks import Sighting, Track, sighting, united

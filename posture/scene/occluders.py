@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from compositing.filters import difference, square
+from compositing.filters import edges, square
 from posture.scene.model import Scene
 from posture.scene.series import smoothed
 
@@ -50,10 +50,10 @@ def find_occluders(scene: Scene) -> np.ndarray | None:
 def _outlined(mask: np.ndarray, plate: np.ndarray) -> list[np.ndarray]:
     """The patches whose outline is mostly an edge. The others come of a track that went astray."""
     count, labels = cv2.connectedComponents(mask)
-    edges = difference(cv2.dilate(plate, square(2)), cv2.erode(plate, square(2))) > EDGE
     outline = mask > cv2.erode(mask, square(1))
     sharp, total = (
-        np.bincount(labels[part], minlength=count) for part in (outline & edges, outline)
+        np.bincount(labels[part], minlength=count)
+        for part in (outline & (edges(plate, 2) > EDGE), outline)
     )
     return [labels == label for label in np.flatnonzero(sharp > 0.65 * total)]
 

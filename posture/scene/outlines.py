@@ -10,7 +10,7 @@ from compositing.boxes import (
     region,
 )
 from compositing.filters import difference, disc, square
-from compositing.segmentation import LEAST_CONTRAST
+from compositing.segmentation import LEAST_CONTRAST, SHADES, shades
 from posture.scene.camera import Camera
 from posture.scene.movers import Movers
 from posture.scene.series import evenly
@@ -19,7 +19,6 @@ from posture.scene.window import Window
 
 # The widest dent that is closed, in body lengths.
 DENT = 0.16
-SHADES = 16**3
 
 
 def filled_out(track: Track, start: int, window: Window, camera: Camera, movers: Movers) -> Track:
@@ -54,11 +53,6 @@ def filled_out(track: Track, start: int, window: Window, camera: Camera, movers:
 
     sightings = {f: filled(seen) if f >= start else seen for f, seen in track.sightings.items()}
     return Track(sightings, id=track.id)
-
-
-def shades(image: np.ndarray) -> np.ndarray:
-    """Each pixel's number among `SHADES` coarse colours."""
-    return cv2.transform((image >> 4).astype(np.uint16), np.array([[256.0, 16, 1]]))
 
 
 def palette_of(track: Track, window: Window) -> np.ndarray:

@@ -11,10 +11,11 @@ from compositing.boxes import (
     region,
 )
 from compositing.filters import blurred
+from compositing.segmentation import shades
 from posture.scene.cast import Cast
 from posture.scene.holes import Holes, with_shadows
 from posture.scene.model import Scene
-from posture.scene.outlines import palette_of, shades
+from posture.scene.outlines import palette_of
 from posture.scene.tracks import Track
 
 # Log odds that a colour is the removed subject's, from which a pixel is suspect, and is taken.
