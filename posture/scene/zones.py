@@ -12,6 +12,9 @@ from posture.scene.window import Window
 
 # Smoothing over this long takes out a limb's swing, and leaves a walker's course.
 SWING_SECONDS = 0.45
+# By a place's share of the picture, the share of its movers that may travel. One as wide as a
+# square holds a crowd, of which many only loiter.
+PASSING = (0.3, 0.5), (0.4, 0.18)
 
 
 def gather_residents(
@@ -36,7 +39,7 @@ def gather_residents(
         travelling = [_travels(track, paths[track], window) for track in inside]
         if (
             inside
-            and np.average(travelling, weights=weights) < 0.4
+            and np.average(travelling, weights=weights) < np.interp(zone.mean(), *PASSING)
             and not _drifts(world, zone, window.source.rate)
         ):
             residents.append(_resident(zone, world))
