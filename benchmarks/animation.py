@@ -83,7 +83,7 @@ def track(clip, frame, length, clock):
 
 
 def measure(path, frame, plans, options, folder):
-    clock = time.perf_counter if options.wall else time.process_time
+    clock = time.process_time if options.cpu else time.perf_counter
     clip = open_clip(path)
     length, rate = min(round(options.seconds * clip.rate), len(clip) - frame), clip.rate
     cast, opening, tracking = track(clip, frame, length, clock)
@@ -149,7 +149,7 @@ def main():
     parser.add_argument("clips", nargs="*", default=CLIPS[:2], help=f"NAME:FRAME, as in {CLIPS}")
     parser.add_argument("--seconds", type=float, default=SECONDS)
     parser.add_argument("--plans", type=int, default=2, help=f"how many of {list(PLANS)}")
-    parser.add_argument("--wall", action="store_true", help="wall-clock time in place of CPU time")
+    parser.add_argument("--cpu", action="store_true", help="CPU time in place of wall-clock time")
     parser.add_argument("--controls", action="store_true")
     parser.add_argument("--fid", action="store_true", help="needs the neural extra and the hub")
     parser.add_argument("--keep", type=Path, help="a folder for the results")

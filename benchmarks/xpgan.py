@@ -4,7 +4,8 @@
     python benchmarks/xpgan.py VIDEO MODEL [--fid] [--sheet FILE.png]
 
 All paths open in the last fifth of the video. Everybody goes as filmed; or up and to one side,
-which is the paper's failure case. FID is against the footage of the same frames.
+which is the paper's failure case. FID is against the footage of the same frames. As a control, it
+is also taken of real frames in which people stand elsewhere.
 """
 
 import argparse
@@ -20,7 +21,13 @@ from posture import media
 from posture.animation import xpgan
 from posture.animation.methods import method_named
 from posture.animation.take import Take, boxes_in, set_up
-from posture.evaluation.animation import background_of, fid, inception_features, path_adherence
+from posture.evaluation.animation import (
+    background_of,
+    fid,
+    frechet_distance,
+    inception_features,
+    path_adherence,
+)
 from posture.media.excerpt import Excerpt
 from posture.media.fresh import Canvas
 from posture.report import Observer
@@ -71,10 +78,13 @@ def measure(cast: Cast, methods: dict, with_fid: bool) -> np.ndarray:
     """Print the figures, and return a sheet of the last frames: a row for each method."""
     source, columns = cast.source, []
     background, size = background_of(source), (768, 768 * source.size[1] // source.size[0])
+    if with_fid:
+        filmed = [frame for take in takes(cast, PLANS[0]) for frame in take.footage[SCORED]]
+        earlier = evenly(list(filter(cast.at, range(first_held_out(len(source))))), len(filmed))
+        real, other = (inception_features(map(source.frame, some)) for some in (filmed, earlier))
+        print(f"{len(other)} real frames from earlier on: FID {frechet_distance(real, other):.1f}")
     for plan in PLANS:
         jobs, column = list(takes(cast, plan)), []
-        filmed = (source.frame(frame) for take in jobs for frame in take.footage[SCORED])
-        real = inception_features(filmed) if with_fid else None
         print(f"{plan}: {sum(len(take.paths) for take in jobs)} paths in {len(jobs)} takes")
         for method, direct in methods.items():
             ious, features = [], []

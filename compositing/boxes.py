@@ -15,10 +15,8 @@ def region(box: Box) -> tuple[slice, slice]:
 
 def box_around(points: np.ndarray, size: tuple[int, int], margin: float = 0) -> Box:
     """The whole pixels that cover `points`, within a picture of `size`. May be empty."""
-    (xs, ys), (width, height) = points.T.tolist(), size
-    x0, x1 = (min(max(x, 0), width) for x in (min(xs) - margin, max(xs) + margin))
-    y0, y1 = (min(max(y, 0), height) for y in (min(ys) - margin, max(ys) + margin))
-    return math.floor(x0), math.floor(y0), math.ceil(x1), math.ceil(y1)
+    xs, ys = points.T.tolist()
+    return grown((min(xs), min(ys), max(xs), max(ys)), size, margin)
 
 
 def box_size(box: tuple[int, ...]) -> tuple[int, int]:
@@ -54,9 +52,15 @@ def box_of(mask: np.ndarray) -> Box:
     return x, y, x + width, y + height
 
 
-def grown(box: Box | np.ndarray, size: tuple[int, int], margin: float = 0) -> Box:
+def grown(box: Sequence[float] | np.ndarray, size: tuple[int, int], margin: float = 0) -> Box:
     """The whole pixels within `margin` of a box, in a picture of `size`."""
-    return box_around(np.reshape(box, (2, 2)), size, margin)
+    (x0, y0, x1, y1), (width, height) = box, size
+    return (
+        math.floor(min(max(x0 - margin, 0), width)),
+        math.floor(min(max(y0 - margin, 0), height)),
+        math.ceil(min(max(x1 + margin, 0), width)),
+        math.ceil(min(max(y1 + margin, 0), height)),
+    )
 
 
 def meet(first: Sequence[float] | np.ndarray, second: Sequence[float] | np.ndarray) -> bool:

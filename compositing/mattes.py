@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from compositing.filters import blurred, difference, square, weighted
+from compositing.filters import blurred, largest_channel, square, weighted
 
 # Grey levels from which a change beside the body counts as its shadow, and fully so.
 SHADOW = (2.5, 6.0)
@@ -14,7 +14,7 @@ def shadow_support(image: np.ndarray, plate: np.ndarray, body: np.ndarray) -> np
     """The float32 0..1 area that a body changes: itself, its fringe and its shadows."""
     change = blurred(cv2.subtract(image, plate, dtype=cv2.CV_32F), 1.2)
     brighter = _grey(change) > BRIGHTER
-    change = difference(change, np.zeros_like(change))
+    change = largest_channel(np.abs(change))
     # Light that is far from the body is neither limb nor shadow, but a flaw of the plate.
     far = cv2.distanceTransform(1 - body, cv2.DIST_L2, 3) > 2 + 0.15 * cv2.countNonZero(body) ** 0.5
     change[far & (cv2.dilate(brighter.view(np.uint8), square(1)) > 0)] = 0

@@ -41,6 +41,7 @@ from posture.source import reduced
 
 OFFERED_VIEWS = 40  # of which the best make the plate
 OUTLINE_PIXELS = 190  # along a body, at which it is outlined
+RIM = 6  # thumbnail pixels around a subject in which the light is read
 FAINT_CONTRAST = 10  # grey levels
 FAINTEST = 0.03  # of shadows, as a share of the light
 # A shadow is kept below this share of the body's height, measured from the top.
@@ -74,7 +75,8 @@ class Lifter(Cutouts):
         """The layer of background that hides a subject and its shadow, but not the `spared`."""
         near = self._near(seen, spared)
         # Outlines are a little small, and a leftover rim shows more than a little extra ground.
-        support = cv2.max(near.support, blurred(cv2.dilate(near.body, square(2)).astype("f"), 0.8))
+        body = cv2.dilate(near.body | self._loose(seen, near), square(2))
+        support = cv2.max(near.support, blurred(body.astype("f"), 0.8))
         support[near.others > 0] = 0
         box = self._box_of(support > 0.02, near.box)
         layer = self._lit(seen.frame, near, box)
@@ -112,13 +114,20 @@ class Lifter(Cutouts):
         """The opacity, in a box, of the fixed things that are nearer than feet at row `ground`."""
         if self.occluders is None:
             return None
-        near = box_around(np.reshape(box, (2, 2)) / self._zoom, self.scene.window.size, 2)
+        (x0, y0, x1, y1), (across, down) = box, self._zoom.tolist()
+        near = grown((x0 / across, y0 / down, x1 / across, y1 / down), self.scene.window.size, 2)
         nearer = self.occluders[region(near)] > max(ground / self._zoom[1], 0)
         return (
             self.scene.window.enlarged(nearer.astype(np.float32), box, near)
             if nearer.any()
             else None
         )
+
+    def _loose(self, seen: Sighting, near: _Setting) -> np.ndarray:
+        """What moves within a subject's reach and is in nobody's outline: a bag, a hand."""
+        within_reach = cv2.dilate(near.body, square(round(LIMB_REACH * seen.extent)))
+        moving = self.scene.masks[seen.frame][region(near.box)]
+        return moving & within_reach & ~cv2.dilate(near.others, square(3))
 
     def _matte(self, seen: Sighting, near: _Setting) -> tuple[Box, Matte]:
         """The body, outlined anew at a finer size than the tracker's, and its full-size box."""
@@ -148,16 +157,16 @@ class Lifter(Cutouts):
 
     def full_box(self, box: Box) -> Box:
         """The full-size box around one of the thumbnails."""
-        return box_around(corners(box) * self._zoom, self.size)
+        return grown(np.multiply(box, self._zoom.tolist() * 2).tolist(), self.size)
 
     def _lit(self, frame: int, near: _Setting, box: Box) -> np.ndarray:
         """The background as opaque RGBA, in the light that a frame has around a subject."""
-        busy = cv2.dilate(near.body | near.others, square(2))
-        clear = (near.support < 0.02).view(np.uint8) & ~busy
-        light = np.subtract(
-            cv2.mean(near.image, clear), cv2.mean(self._small(frame, near.box), clear)
+        changed = (near.support > 0.02).view(np.uint8)
+        rim = cv2.dilate(changed, square(RIM)) & ~cv2.dilate(changed | near.others, square(1))
+        shown, bare = (
+            np.add(cv2.mean(i, rim), 8) for i in (near.image, self._small(frame, near.box))
         )
-        return cv2.add(self._background(frame, box), tuple(light))
+        return cv2.multiply(self._background(frame, box), tuple(shown / bare))
 
     def _near(self, seen: Sighting, others: list[Sighting]) -> _Setting:
         scene = self.scene

@@ -26,8 +26,9 @@ UPRIGHT, BULKY = 1.6, 1.5
 BOTH_FEET = 0.27  # what touches the ground over more than this is two feet
 TOUCHING = 0.08  # of its box; with less of it in another's, a posture is whole
 
+OTHER_SIDE = 0.1  # of a body may have new colours when it turns
 # Costs for each second, in the units of `posture.animation.routing`.
-DAMAGED, STRANGER, CLUTTERED, ENLARGED = 30.0, 60.0, 1.0, 5.0
+DAMAGED, STRANGER, CLUTTERED, ENLARGED = 30.0, 200.0, 1.0, 5.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,16 +119,22 @@ def _crouches(
 def _damage(bank: Bank, sightings: list[Sighting], heights: np.ndarray) -> np.ndarray:
     """From 0 to 1, how surely part of each posture is missing, or is something else."""
     areas = np.array([seen.area for seen in sightings]) / bank.scales**2
-    lost = np.maximum(0.85 - areas / np.median(areas), 0)
+    areas /= np.median(areas)
+    lost = np.maximum(0.85 - areas, 0) + np.maximum(areas - 1.3, 0)
     odd = np.maximum(np.abs(heights / np.median(heights) - 1) - 0.07, 0)
     touched = np.array([seen.shared for seen in sightings])
     return np.minimum(2 * lost + 3 * odd + 0.1 * touched + ~bank.whole, 1)
 
 
 def _strangeness(scene: Scene, sightings: list[Sighting], own: list[Sighting]) -> np.ndarray:
-    """How unlike the picked object's `own` each posture is: a track may pass to someone else."""
-    looks, known = (np.array([colours([s], scene.window) for s in one]) for one in (sightings, own))
-    return np.maximum(0.9 - (looks @ known.T).max(axis=1), 0)
+    """The share of each posture in colours that the picked object's `own` hardly have.
+
+    A track may pass to someone else, or take in a companion.
+    """
+    looks, known = (
+        np.array([colours([seen], scene.window) ** 2 for seen in one]) for one in (sightings, own)
+    )
+    return np.maximum(np.maximum(looks - 3 * known.max(axis=0), 0).sum(axis=1) - OTHER_SIDE, 0)
 
 
 def _clutter(scene: Scene, seen: Sighting) -> float:

@@ -23,7 +23,7 @@ SCENE_PIXELS, SCENE_FRAMES = 100_000_000, 700
 LEAST_REACH = 40
 # With less of its box behind a directed object, someone filmed needs no mending.
 NOTICED = 0.1
-REACH = 0.5  # of a height: how far limbs and shadow may reach beyond a path's box
+REACH = 0.25  # of a height: how far limbs may reach beyond a path's box
 LEVEL = 0.1  # of a height: feet that are this near in depth may be either way round
 
 
@@ -95,11 +95,10 @@ class Underlay:
         if (scenery := lifter.scenery(box, ground)) is not None:
             layer[:] = weighted(layer, 1 - scenery)
         present, nearer = lifter.present(frame), self._nearer(path)
-        for id in present.keys() - self._gone(time):
+        for id in (id for id in present.keys() - self._gone(time) if nearer[id][time]):
             theirs = lifter.full_box(grown(present[id].box, lifter.scene.window.size, 3))
-            if nearer[id][time] and meet(theirs, box):
-                both = common(theirs, box)
-                part = layer[within(both, box)]
+            if meet(theirs, box):
+                part = layer[within(both := common(theirs, box), box)]
                 part[:] = weighted(part, 1 - lifter.opacity(present[id], both))
 
     def _nearer(self, path: int) -> dict[int, np.ndarray]:

@@ -175,11 +175,11 @@ class Cast:
         """
         shot = next(shot for shot in self.shots if frames.start in shot)
         near = range(max(frames.start - reach, shot.start), min(frames.stop + reach, shot.stop))
-        window = self._window(near)
+        window = self.window(near)
         camera = camera_of(window)
         wide = window
         if camera.fixed and self._never_clear(near):
-            far = self._window(np.linspace(shot[0], shot[-1], FAR_SAMPLES, dtype=int).tolist())
+            far = self.window(np.linspace(shot[0], shot[-1], FAR_SAMPLES, dtype=int).tolist())
             both = Window(self.source, far.thumbnails | window.thumbnails)
             wide = both.part(both.thumbnails) if camera_of(far).fixed else window
         tracks: dict[int, Track] = {}
@@ -220,7 +220,7 @@ class Cast:
         pairs = (np.array([first[id].box, last[id].box]) for id in first.keys() & last.keys())
         return any((pair[:, :2].max(axis=0) < pair[:, 2:].min(axis=0)).all() for pair in pairs)
 
-    def _window(self, frames: Iterable[int]) -> Window:
+    def window(self, frames: Iterable[int]) -> Window:
         return Window(self.source, {f: self.source.thumbnail(f, self.size) for f in frames})
 
     @property

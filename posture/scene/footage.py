@@ -1,6 +1,6 @@
 """A tracked video's camera, light and texture, over its whole length."""
 
-from dataclasses import dataclass
+from bisect import bisect
 
 import cv2
 import numpy as np
@@ -11,19 +11,12 @@ from compositing.harmonising import blur_of, grain_of, light_of
 from compositing.levels import as_float
 from posture.scene.cast import Cast, camera_of
 from posture.scene.series import steady
-from posture.scene.window import Window
 from posture.source import FrameSource, Remembering
 
 LIGHT_READINGS_A_SECOND = 5
 LIGHT_SMOOTHING_SECONDS = 0.3
 # What a moving camera sees changes each number of `light_of` by this much, in the same light.
 CHANGE_OF_VIEW = np.array([0.3, 0.3, 0.3, 30, 1])
-
-
-@dataclass(frozen=True)
-class _Survey:
-    steps: dict[int, np.ndarray]  # the homography from the frame before; none if the camera stands
-    lights: dict[int, np.ndarray]
 
 
 class Footage:
@@ -33,8 +26,10 @@ class Footage:
         self.cast, self.source = cast, cast.source
         self.size, self.rate = cast.source.size, cast.source.rate
         self._stretches = list(cast.stretches())
-        self._starts = np.array([stretch.start for stretch in self._stretches])
-        self.surveys: dict[range, _Survey] = {}
+        self._starts = [stretch.start for stretch in self._stretches]
+        # By stretch and frame: the homography from the frame before, unless the camera stands.
+        self._steps: dict[range, dict[int, np.ndarray]] = {}
+        self._lights: dict[range, dict[int, np.ndarray]] = {}
 
     @property
     def zoom(self) -> float:
@@ -50,7 +45,7 @@ class Footage:
 
     def camera_step(self, frame: int, point: complex) -> tuple[complex, complex]:
         """How the ground at a point x + iy of the frame before moves: its shift and its factor."""
-        step = self._survey(frame).steps.get(frame)
+        step = self._steps_of(self._stretch(frame)).get(frame)
         if step is None:
             return 0, 1
         # A homography is only known inside the picture.
@@ -61,13 +56,12 @@ class Footage:
 
     def lights(self, frames: np.ndarray) -> np.ndarray:
         """The (N, 5) steady `light_of` rising frames from one shot."""
-        stretches = np.unique(np.searchsorted(self._starts, frames, "right")) - 1
-        surveys = [self._survey(self._starts[index]) for index in stretches]
-        at = np.array([frame for survey in surveys for frame in survey.lights])
-        values = np.array([light for survey in surveys for light in survey.lights.values()])
+        stretches = list(dict.fromkeys(map(self._stretch, frames)))
+        read = {f: light for one in stretches for f, light in self._lights_of(one).items()}
+        at, values = np.array(list(read)), np.array(list(read.values()))
         lights = steady(at, values, LIGHT_SMOOTHING_SECONDS * self.rate, frames)
         lights = np.clip(lights, values.min(axis=0), values.max(axis=0))
-        if any(survey.steps for survey in surveys):
+        if any(map(self._steps_of, stretches)):
             usual = np.median(lights, axis=0)
             lights -= CHANGE_OF_VIEW * np.tanh((lights - usual) / CHANGE_OF_VIEW)
         return lights
@@ -79,33 +73,42 @@ class Footage:
         greys = [cv2.cvtColor(as_float(self.source.frame(f)), cv2.COLOR_RGB2GRAY) for f in frames]
         # Two pairs, since some videos show a frame twice.
         for later, grey, following in zip(frames[1:], greys, greys[1:]):
-            if (step := self._survey(later).steps.get(later)) is not None:
+            if (step := self._steps_of(self._stretch(later)).get(later)) is not None:
                 following = pulled(following, step, self.size, cv2.BORDER_REPLICATE)
             grain = max(grain, grain_of(grey, following))
         return blur_of(greys[0]), grain
 
     def survey_all(self) -> None:
         for stretch in self._stretches:
-            self._survey(stretch.start)
+            self._steps_of(stretch)
+            self._lights_of(stretch)
 
-    def _survey(self, frame: int) -> _Survey:
-        stretch = self._stretches[np.searchsorted(self._starts, frame, "right") - 1]
-        if stretch not in self.surveys:
-            frames = range(max(stretch.start - 1, self.shot(frame).start), stretch.stop)
-            size = self.cast.size
-            window = Window(self.source, {f: self.source.thumbnail(f, size) for f in frames})
+    def _stretch(self, frame: int) -> range:
+        return self._stretches[bisect(self._starts, frame) - 1]
+
+    def _steps_of(self, stretch: range) -> dict[int, np.ndarray]:
+        if stretch not in self._steps:
+            frames = range(max(stretch.start - 1, self.shot(stretch.start).start), stretch.stop)
+            window = self.cast.window(frames)
             camera, enlarge = camera_of(window), window.to_full
-            steps = {
+            self._steps[stretch] = {
                 f: enlarge @ camera.between(f - 1, f) @ np.linalg.inv(enlarge)
                 for f in ([] if camera.fixed else frames[1:])
             }
-            read = *stretch[:-1][:: max(1, round(self.rate / LIGHT_READINGS_A_SECOND))], stretch[-1]
-            self.surveys[stretch] = _Survey(steps, {f: self._light(f, window) for f in read})
-        return self.surveys[stretch]
+        return self._steps[stretch]
 
-    def _light(self, frame: int, window: Window) -> np.ndarray:
-        busy = np.zeros(window.size[::-1], np.uint8)
+    def _lights_of(self, stretch: range) -> dict[int, np.ndarray]:
+        if stretch not in self._lights:
+            read = *stretch[:-1][:: max(1, round(self.rate / LIGHT_READINGS_A_SECOND))], stretch[-1]
+            self._lights[stretch] = {frame: self._light(frame) for frame in read}
+        return self._lights[stretch]
+
+    def _light(self, frame: int) -> np.ndarray:
+        image, busy = (
+            self.source.thumbnail(frame, self.cast.size),
+            np.zeros(self.cast.size[::-1], np.uint8),
+        )
         for seen in self.cast.at(frame).values():
             busy[seen.region] |= seen.mask
         sparse = (slice(None, None, max(1, round((busy.size / 6000) ** 0.5))),) * 2
-        return light_of(window.thumbnails[frame][sparse], cv2.dilate(busy, square(2))[sparse] == 0)
+        return light_of(image[sparse], cv2.dilate(busy, square(2))[sparse] == 0)

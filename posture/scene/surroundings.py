@@ -1,5 +1,7 @@
 """The part of a thumbnail that a mover and its shadow may change."""
 
+from functools import lru_cache
+
 import cv2
 import numpy as np
 
@@ -29,7 +31,7 @@ def surroundings(scene: Scene, seen: Sighting) -> Box:
     darker &= scene.masks[seen.frame][region(near)] == 0
     rim = max(2, round(FADE * max(darker.shape)))
     rims = darker[:, :rim], darker[:rim], darker[:, -rim:], darker[-rim:]
-    x0, y0, x1, y1 = (b if r.sum() > 2 * rim else a for a, b, r in zip(near, far, rims))
+    x0, y0, x1, y1 = (b if np.count_nonzero(r) > 2 * rim else a for a, b, r in zip(near, far, rims))
     return x0, y0, x1, y1
 
 
@@ -42,9 +44,12 @@ def own_side(scene: Scene, body: np.ndarray, movers: np.ndarray, box: Box) -> np
         own, other = (cv2.distanceTransform(1 - mask, cv2.DIST_L2, 3) for mask in (body, others))
         share = np.clip(0.5 + (other - own) / 2, 0, 1)
     fade = max(2.0, FADE * max(width, height))
-    for axis, length in enumerate((width, height)):
-        ramp = np.minimum(np.arange(length, dtype=np.float32) / np.float32(fade), 1)
-        low = ramp if box[axis] > 0 else np.ones_like(ramp)
-        high = ramp[::-1] if box[axis + 2] < scene.window.size[axis] else 1
-        share *= np.expand_dims(low * high, axis)
-    return share
+    inner = box[0] > 0, box[1] > 0, box[2] < scene.window.size[0], box[3] < scene.window.size[1]
+    return share * _fading(width, fade, *inner[::2]) * _fading(height, fade, *inner[1::2])[:, None]
+
+
+@lru_cache(1024)
+def _fading(length: int, fade: float, first: bool, last: bool) -> np.ndarray:
+    """Ones, which fall to 0 over `fade` pixels at the first end, at the last, or at both."""
+    ramp = np.minimum(np.arange(length, dtype=np.float32) / np.float32(fade), 1)
+    return ramp**first * ramp[::-1] ** last

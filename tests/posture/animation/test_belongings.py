@@ -1,0 +1,31 @@
+import numpy as np
+
+from posture.animate import animate_frames
+from posture.animation.poses import measure_poses
+from posture.track import track_frames
+
+
+def carrying(stage, frames, gap, sides):
+    """The clip with a green block `gap` pixels behind the walker's hips in some frames."""
+    clip = stage.frames.copy()
+    for frame in frames:
+        hips = int(stage.box(frame)[1::2].mean())
+        back = np.flatnonzero(stage.masks[0, frame, hips - 12 : hips].any(axis=0))[0] - gap
+        clip[frame, hips - sides[1] : hips, max(back - sides[0], 0) : back] = (20, 255, 40)
+    return clip
+
+
+def test_postures_with_a_companion_in_them_are_avoided(stage):
+    cast = track_frames(carrying(stage, range(55, 80), -3, (16, 36)), rate=25)
+    scene = cast.scene(range(80))
+    poses = measure_poses(scene, scene.tracks[0], 20, 100, None)
+    together = poses.bank.frames >= 55
+    assert together.sum() > 10 and poses.flaws[together].min() > 3 * np.median(poses.flaws) + 5
+
+
+def test_nothing_that_was_carried_is_left_behind(stage):
+    clip = carrying(stage, range(80), 13, (5, 5))
+    result = animate_frames(clip, {1: stage.path(30, {25: (0, 0)})}, frame=30, rate=25)
+    beyond = int(stage.box(30)[2]) + 8
+    assert stage.shirt(clip[55][:, beyond:], 1).any()
+    assert not stage.shirt(result[25][:, beyond:], 1).any()
