@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import cv2
 import numpy as np
@@ -21,6 +22,8 @@ Perspective = Callable[[int, complex], float]
 SWAY_SECONDS = 0.2
 # How much a crouch or a stretch may change a body's height.
 CROUCH = (0.9, 1.2)
+# Below these shares of its usual height, or of the root of its area, it is behind something.
+SMALLEST = np.array([0.65, 0.77])
 # A walker is this much taller than its upper half is wide, and its lower half is no bulkier.
 UPRIGHT, BULKY = 1.6, 1.5
 BOTH_FEET = 0.27  # what touches the ground over more than this is two feet
@@ -52,7 +55,7 @@ def measure_poses(
     scene: Scene, subject: Track, frame: int, limit: int, perspective: Perspective | None
 ) -> Poses:
     """The `limit` postures of a subject that are nearest to `frame`, in which it shows."""
-    rate, track = scene.window.source.rate, _unhidden(scene, subject)
+    rate, track = scene.window.source.rate, _unhidden(scene, subject, perspective)
     bank = build_bank(replace(scene, tracks=[track]), track, range(frame, frame), limit)
     sightings = [subject.sightings[own] for own in bank.frames]
     sound = bank.whole if bank.whole.sum() > 2 else np.ones(len(bank), bool)
@@ -79,7 +82,7 @@ def measure_poses(
     nearest = np.argsort(np.abs(bank.frames - frame) + 1000 * ~bank.whole, kind="stable")
     own = [sightings[index] for index in nearest[:5]]
     flaws = (
-        DAMAGED * _damage(bank, sightings, sides[:, 3] - sides[:, 1])
+        DAMAGED * _damage(bank, sightings, sides[:, 3] - sides[:, 1], sound)
         + STRANGER * _strangeness(scene, sightings, own)
         + CLUTTERED * np.minimum(clutter / (np.median(clutter) + 5), 3)
         + ENLARGED * np.maximum(np.log(scales[bank.own[frame]] / scales) - 0.15, 0)
@@ -93,15 +96,24 @@ def measure_poses(
     )
 
 
-def _unhidden(scene: Scene, subject: Track) -> Track:
-    """The track with only those sightings marked as shared that another's box reaches into."""
-    sightings = dict(subject.sightings)
+def _unhidden(scene: Scene, subject: Track, perspective: Perspective | None) -> Track:
+    """The track with only those sightings marked as shared of which a part is hidden.
+
+    Another's box reaches into those, or they are far too small for the place where they stand.
+    """
+    sightings, zoom = dict(subject.sightings), scene.window.to_full[0, 0]
     for frame, seen in subject.sightings.items():
         if seen.shared:
             box = np.array(seen.box)
             everyone = [t.sightings[frame].box for t in scene.tracks if frame in t.sightings]
             covered = overlaps(np.array(everyone), box).sum() / areas_of(box) - 1
             sightings[frame] = replace(seen, shared=covered > TOUCHING)
+    if perspective:
+        sizes = np.array([(len(seen.mask), seen.area**0.5) for seen in sightings.values()])
+        feet = {f: zoom * complex(seen.centre[0], seen.box[3]) for f, seen in sightings.items()}
+        sizes /= np.array([[perspective(*item)] for item in feet.items()])
+        small = (sizes < SMALLEST * np.percentile(sizes, 85, axis=0)).any(axis=1)
+        sightings |= {f: replace(sightings[f], shared=True) for f in compress(feet, small)}
     return replace(subject, sightings=sightings)
 
 
@@ -116,12 +128,14 @@ def _crouches(
     return np.clip(ratios / np.median(np.array(ratios)[sound]), *CROUCH)
 
 
-def _damage(bank: Bank, sightings: list[Sighting], heights: np.ndarray) -> np.ndarray:
+def _damage(
+    bank: Bank, sightings: list[Sighting], heights: np.ndarray, sound: np.ndarray
+) -> np.ndarray:
     """From 0 to 1, how surely part of each posture is missing, or is something else."""
     areas = np.array([seen.area for seen in sightings]) / bank.scales**2
-    areas /= np.median(areas)
+    areas /= np.median(areas[sound])
     lost = np.maximum(0.85 - areas, 0) + np.maximum(areas - 1.3, 0)
-    odd = np.maximum(np.abs(heights / np.median(heights) - 1) - 0.07, 0)
+    odd = np.maximum(np.abs(heights / np.median(heights[sound]) - 1) - 0.07, 0)
     touched = np.array([seen.shared for seen in sightings])
     return np.minimum(2 * lost + 3 * odd + 0.1 * touched + ~bank.whole, 1)
 

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from posture.animate import animate_frames
 from posture.animation.poses import measure_poses
@@ -29,3 +30,17 @@ def test_nothing_that_was_carried_is_left_behind(stage):
     beyond = int(stage.box(30)[2]) + 8
     assert stage.shirt(clip[55][:, beyond:], 1).any()
     assert not stage.shirt(result[25][:, beyond:], 1).any()
+
+
+def test_someone_who_opens_behind_a_board_comes_out_whole_and_full_size(stage):
+    clip, (left, top, right, bottom) = stage.frames.copy(), stage.box(62).astype(int)
+    board = np.s_[: (top + 2 * bottom) // 3 - 8, left - 45 :]
+    clip[:, *board] = stage.empty[0][board] // 2
+    keys = {
+        0: np.array([left, top, right, bottom]),
+        50: np.array([left - 140, top, right - 140, bottom]),
+    }
+    last = animate_frames(clip, {1: keys}, frame=62, rate=25)[-1]
+    body = stage.body(last)[:, : left - 50]
+    assert stage.shirt(last).any()
+    assert np.ptp(np.flatnonzero(body.any(axis=1))) == pytest.approx(bottom - top, rel=0.12)
