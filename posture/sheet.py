@@ -123,8 +123,8 @@ def _portrait(cast: Cast, id: int, frame: int) -> Image.Image:
     centre = np.array([columns.start + columns.stop, rows.start + rows.stop]) / 2
     half = np.divide(TILE, 2 * zoom)
     box = np.round([*(centre - half), *(centre + half)]).astype(int)
-    picture = Image.fromarray(cast.source.thumbnail(frame, cast.source.size)).crop(tuple(box))
-    shape = Image.fromarray(mask).crop(tuple(box - (columns.start, rows.start) * 2))
+    picture = Image.fromarray(cast.source.thumbnail(frame, cast.source.size)).crop(box.tolist())
+    shape = Image.fromarray(mask).crop((box - (columns.start, rows.start) * 2).tolist())
     pixels = np.array(ImageOps.fit(picture, TILE))
     body = np.array(ImageOps.fit(shape.convert("L"), TILE)) > 127
     pixels[cv2.dilate(body.view(np.uint8), square(1)) > body] = id_colour(id)
