@@ -146,6 +146,14 @@ def test_what_neither_end_saw_comes_from_further_frames():
     assert error(frames[8][:, 236:246], wide[:, found + 236 : found + 246]) < 8
 
 
+def test_an_earlier_appearance_lends_its_postures():
+    figures = [Figure(x=0.3), Figure(x=2.05, direction=-1, phase=0.3)]
+    clip, gap = walking_clip(150, SIZE, figures=figures, noise=1), range(133, 144)
+    frames, repair = repaired(clip, gap)
+    assert all(donors[0].frame < 100 for donors in repair.donors)
+    assert gain(clip, frames, gap) > 5
+
+
 def test_confidence_follows_quality(walk):
     random = np.random.default_rng(0)
     erratic = walk[np.abs(np.cumsum(random.integers(-7, 8, 72))) % 72]
