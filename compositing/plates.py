@@ -7,6 +7,9 @@ import cv2
 import numpy as np
 
 from compositing.filters import blurred, difference, edges, spread, square, weighted
+from compositing.levels import as_float
+
+_STRIP_ROWS = 48  # converted at once, which stay in the cache
 
 
 def ranked(images: Sequence[np.ndarray]) -> list[np.ndarray]:
@@ -56,15 +59,22 @@ def without_ghosts(plate: np.ndarray, images: Sequence[np.ndarray], contrast: in
 
 
 def mean_plate(views: Iterable[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
-    """The float32 mean of (image, weight map) pairs, filled spatially where none has weight."""
+    """The float32 mean of (image, weight map) pairs, filled spatially where none has weight.
+
+    The weight maps are used up.
+    """
     plate = weights = None
     for image, weight in views:
-        weight = weight * np.float32(1e9)  # the blend adds 1e-5 to its divisor
+        weight *= np.float32(1e9)  # the blend adds 1e-5 to its divisor
         if plate is None or weights is None:
-            plate, weights = image.copy(), weight
-        else:
-            cv2.blendLinear(plate, image, weights, weight, plate)
-            weights += weight
+            plate, weights = as_float(image), weight
+            continue
+        for top in range(0, len(image), _STRIP_ROWS):
+            rows = slice(top, top + _STRIP_ROWS)
+            cv2.blendLinear(
+                plate[rows], as_float(image[rows]), weights[rows], weight[rows], plate[rows]
+            )
+        weights += weight
     if plate is None or weights is None:
         raise ValueError("a plate needs at least one view")
     return plate if weights.min() > 0 else spread(plate, (weights > 0).astype(np.float32))

@@ -79,15 +79,16 @@ class WarmUp:
         # The repair's matrices are small, and idle BLAS threads would spin on its cores.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         # OpenCV rewrites sys.path and sys.modules as it loads, so no thread may run beside that.
-        import cv2  # noqa: F401
+        import cv2
 
+        cv2.setNumThreads(1)  # the repair has threads of its own, with which OpenCV's compete
         from posture import jit
 
         self._compiling, self._said = jit.compiling, False
         self._compiling.clear()
         # Each of the decoder's many short calls would else wait 5 ms for the importing thread.
         self._interval = sys.getswitchinterval()
-        sys.setswitchinterval(1e-4)
+        sys.setswitchinterval(1e-3)
         # A sixth of the imports' time goes to searching their objects for garbage.
         self._thresholds = gc.get_threshold()
         gc.set_threshold(0)

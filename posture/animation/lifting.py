@@ -211,7 +211,7 @@ class Lifter(Cutouts):
             chosen[frame] = clear.pop(frame)
             lacking = np.maximum(lacking - chosen[frame], 0)
         plate = mean_plate(
-            (as_float(self._source.frame(frame)), cv2.resize(chosen[frame], self.size))
+            (self._source.frame(frame), cv2.resize(chosen[frame], self.size))
             for frame in sorted(chosen)
         )
         small = cv2.resize(plate, scene.window.size, interpolation=cv2.INTER_AREA)

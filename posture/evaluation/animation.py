@@ -151,7 +151,7 @@ def track_result(
         if frame % PLATE_SAMPLES == 0:
             lit = cv2.transform(plate, np.diag(exposure(image, plate)))
             model = plate_model(lit, [lit])
-        mask = foreground(image, model, slack=True)  # or a swaying tape joins whoever passes
+        mask = foreground(image, model)
         masks[frame] = mask & cv2.dilate(cv2.erode(mask, limb), limb, iterations=3)
     seeds = _seeds(masks[0], starts * np.tile(np.divide(size, source.size), 2))
     tracks = follow(frames[1:], masks, window, camera, seeds)

@@ -3,10 +3,12 @@
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cache
 from itertools import chain
 
 import cv2
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from posture.evaluation.interpolators import interpolated
 from posture.jit import thread_map, usable_cores
@@ -83,8 +85,8 @@ def _repair_shot(scene: Scene, gap: range, method: str, donors: range | None) ->
         effort = efforts[subject]
         return plan_subject(scene, subject, gap, method=method, donors=donors, effort=effort)
 
-    # Planning is mostly Python, and leaves a core free.
-    with ThreadPoolExecutor(1) as pool:
+    # Planning is mostly Python and leaves a core free, on which idle BLAS threads would spin.
+    with ThreadPoolExecutor(1) as pool, _libraries().limit(limits=1, user_api="blas"):
         coming = pool.submit(backdrop, cutouts, gap, list(efforts))
         plans, background = thread_map(planned, efforts), coming.result()
     cutouts.prefetch((p.bank.tracks[i], int(p.bank.frames[i])) for p in plans for i in p.postures())
@@ -114,6 +116,11 @@ def _repair_shot(scene: Scene, gap: range, method: str, donors: range | None) ->
     )
 
 
+@cache
+def _libraries() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
 def _in_batches(
     draw: Callable[[int], np.ndarray], gap: range, size: tuple[int, int]
 ) -> Iterator[np.ndarray]:
@@ -128,6 +135,7 @@ def _in_batches(
 
 def warm_up() -> None:
     """Import the libraries and load the kernels that a repair needs, or compile them."""
+    import networkx  # noqa: F401
     import sklearn.manifold  # noqa: F401
 
     from posture.repair.drawing import plain

@@ -19,14 +19,17 @@ from posture.timeline import Timeline
 
 # The thumbnails of a window and of the most donors that can be named.
 _KEPT_PIXELS = 400_000_000
+# A window may start at a keyframe that leaves it this share of its reach.
+LEAST_REACH = 0.75
 
 
 @dataclass(frozen=True)
 class Surroundings:
-    """Masks over the timeline's slots."""
+    """Masks over the timeline's slots. Those `unread` would cost more than they can give."""
 
     damaged: np.ndarray
     repeats: np.ndarray
+    unread: np.ndarray
 
 
 class Lookout:
@@ -57,7 +60,11 @@ class Lookout:
         """The damage and the repeats near a gap and among the `donors`, a mask like `chosen`."""
         timeline, near = self._timeline, reach(self._timeline.rate, gap)
         wanted = np.zeros(len(timeline), bool) if donors is None else donors.copy()
+        unread = np.zeros_like(wanted)
+        if self._clip is not None and self._whole is None and donors is None:
+            unread[self._lead_in(self._clip, gap, near)] = True
         wanted[max(0, gap.start - near) : gap.stop + near] = True
+        wanted &= ~unread
         if self._clip is None:
             wanted &= ~chosen  # the frames that an array lacks may hold anything
         else:
@@ -73,8 +80,19 @@ class Lookout:
                 blank = damage.kind in ("black", "overwritten") and len(damage.slots) < near
                 if damage.sure or blank:
                     damaged[damage.slots.start : damage.slots.stop] = True
-        self._latest = gap, Surroundings(damaged, repeats)
+        self._latest = gap, Surroundings(damaged, repeats, unread)
         return self._latest[1]
+
+    def _lead_in(self, clip: Clip, gap: range, near: int) -> np.ndarray:
+        """The slots of a window's first few frames, if they end a GOP that is mostly unwanted."""
+        slots = self._timeline.slots
+        first, latest = np.searchsorted(slots, gap.start - np.array([1, LEAST_REACH]) * near)
+        key = clip.entry(min(int(latest), len(slots) - 1))
+        return (
+            slots[first:key]
+            if first - clip.entry(min(int(first), key)) > 2 * (key - first)
+            else slots[:0]
+        )
 
     def _survey(self, frames: range) -> Survey:
         size = thumbnail_size(self.source.size)

@@ -216,7 +216,8 @@ class Plan:
 
     def unusable(self, gap: range) -> np.ndarray:
         """The mask of the slots that a gap's repair may not read."""
-        return self.chosen | self.surroundings(gap).damaged | (self.timeline.frames < 0)
+        around = self.surroundings(gap)
+        return self.chosen | around.damaged | around.unread | (self.timeline.frames < 0)
 
     def surroundings(self, gap: range) -> Surroundings:
         """Look around a gap for further damage and for repeats. This also fills a file's cache."""

@@ -33,7 +33,7 @@ CROPPED_SUBJECTS = 3
 
 @dataclass(frozen=True)
 class _Setting:
-    """What is known in the `box` around a mover, as float32 at the thumbnails' resolution.
+    """What is known in the `box` around a mover, at the thumbnails' resolution.
 
     `surround` holds the change of light on the plate, and as a fourth channel the area that the
     mover changes. `to_small` takes the box's pixels onto that and the `body`.
@@ -165,10 +165,10 @@ class Cutouts(Plates):
 
 
 def _solid(body: np.ndarray, image: np.ndarray, plate: np.ndarray) -> np.ndarray:
-    """The float32 body, with the holes of a faint match closed and the gaps between limbs open."""
+    """The body up to 255, with the holes of a faint match closed and its limbs apart."""
     contours, _ = cv2.findContours(body, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     outline = cv2.drawContours(np.zeros_like(body), contours, -1, 1, cv2.FILLED)
     ratios = cv2.split((image + np.float32(12)) / (plate + np.float32(12)))
     least, most = np.minimum.reduce(ratios), np.maximum.reduce(ratios)
     unlike = np.maximum(np.maximum(0.8 - least, most - 1.02), 1.5 * (most - least) - 0.06)
-    return outline * np.clip(cv2.medianBlur(unlike, 3) * 8, 0, 1)
+    return outline * cv2.convertScaleAbs(np.maximum(cv2.medianBlur(unlike, 3), 0), alpha=8 * 255)

@@ -24,11 +24,11 @@ def lift(
     image, plate : (H, W, 3); the first of any depth, the second uint16.
     surround : float32 (H, W, 4), which is overwritten. The light to add to the plate, and from 0
         to 1 how far each pixel is lifted.
-    body : a float32 mask from 0 to 1 that may be `edge` pixels off.
+    body : a uint8 mask from 0 to 255 that may be `edge` pixels off.
     """
     unit = np.float32(255 / np.iinfo(image.dtype).max)
     rows = [np.ascontiguousarray(one).reshape(len(one), -1) for one in (image, plate, surround)]
-    change = np.empty_like(body)
+    change = np.empty_like(body)  # bytes, which are dilated several times as fast as floats
     _light_and_compare(*rows, unit, change)
     near, core = cv2.dilate(body, square(edge)), cv2.erode(body, square(edge))
     _unmix(rows[0], rows[2], unit, change, cv2.dilate(change, square(edge + 1)), near, core)
@@ -47,7 +47,7 @@ def _light_and_compare(
                 at, own = np.uint64(3 * x + channel), np.uint64(4 * x + channel)
                 layer[y, own] += plate[y, at] * np.float32(1 / 257)
                 most = max(most, abs(image[y, at] * unit - layer[y, own]))
-            change[y, x] = most
+            change[y, x] = np.int32(min(most + np.float32(0.5), np.float32(255)))
 
 
 @kernel(fastmath=True)
@@ -69,9 +69,9 @@ def _unmix(
             for channel in range(3):
                 shown += luma[channel] * unit * image[y, np.uint64(3 * x + channel)]
                 bare += luma[channel] * layer[y, np.uint64(4 * x + channel)]
-            contrast = max(f32(OPAQUE) * strongest[y, x], f32(LEAST_CONTRAST))
-            fringe = min(change[y, x] / contrast, f32(1)) * near[y, x]
-            alpha = max(fringe, f32(1) - shown / bare, core[y, x])
+            contrast = max(f32(OPAQUE) * f32(strongest[y, x]), f32(LEAST_CONTRAST))
+            fringe = min(f32(change[y, x]) / contrast, f32(1)) * f32(near[y, x])
+            alpha = max(max(fringe, f32(core[y, x])) * f32(1 / 255), f32(1) - shown / bare)
             support = layer[y, np.uint64(4 * x + 3)]
             for channel in range(3):
                 at, own = np.uint64(3 * x + channel), np.uint64(4 * x + channel)

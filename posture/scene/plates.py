@@ -101,12 +101,14 @@ class Plates:
             if len(chosen) == PLATE_VIEWS:
                 break
         for frame, weight in sorted(chosen.items()):
-            image = as_float(self.frame(frame))
+            image = self.frame(frame)
             if not scene.camera.fixed:
-                image = pulled(image, self.between(key, frame), self.size, cv2.BORDER_REPLICATE)
+                image = pulled(
+                    as_float(image), self.between(key, frame), self.size, cv2.BORDER_REPLICATE
+                )
             yield image, cv2.resize(weight, self.size)
         # Where none of them is clear, the thumbnail's plate is blurred but free of movers.
-        coarse = as_float(cv2.resize(scene.plates[key], self.size))
+        coarse = cv2.resize(scene.plates[key], self.size)
         yield coarse, np.full(self.size[::-1], 1e-3, np.float32)
 
 

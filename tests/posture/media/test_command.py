@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import posture
-from posture import jit
+from posture import inpaint_video, jit
 from posture.__main__ import dispatch
 from posture.inpaint import main
 from posture.media import open_clip, write
@@ -172,3 +172,12 @@ def test_the_script_hands_over_to_a_command(make, capsys):
     assert "frame 4 (0.16 s)" in capsys.readouterr().out
     assert dispatch(["paint"]) == 2
     assert "the commands are inpaint" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("keyint", "first"), [(100, 100), (80, 92), (130, 92)])
+def test_a_window_starts_at_a_keyframe_that_saves_much_decoding(make, walk, calls, keyint, first):
+    there_and_back = np.concatenate([walk, walk[-2:0:-1]] * 2)
+    source = make(frames=there_and_back, coding=f"keyint={keyint}")
+    inpaint_video(source, missing=range(204, 208))
+    unusable = {frame for frames in calls[0].unusable for frame in frames}
+    assert min(set(range(92, 204)) - unusable) == first
