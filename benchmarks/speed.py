@@ -153,9 +153,9 @@ def time_rife(options, folder):
     arguments = "inpaint", options.video, "--missing", options.missing, "-o", out, "--overwrite"
     cold = command(*arguments, NUMBA_CACHE_DIR=str(folder / "cache"))[0]
     inpaint_video(options.video, out, gap, overwrite=True)
-    whole, peak = np.median([command(*arguments) for _ in range(3)], axis=0)
+    whole, peak = np.median([command(*arguments) for _ in range(5)], axis=0)
     inner = np.median(
-        [seconds(lambda: inpaint_video(options.video, out, gap, overwrite=True)) for _ in range(3)]
+        [seconds(lambda: inpaint_video(options.video, out, gap, overwrite=True)) for _ in range(5)]
     )
     frames = np.array([clip.frame(index) for index in range(len(clip))])
     written = open_clip(out)
@@ -166,7 +166,7 @@ def time_rife(options, folder):
     moving = np.ptp(frames[first - 1 : last + 2], axis=0).max(axis=2) > 25
     in_file, in_array = (cv2.PSNR(r[:, moving], frames[gap][:, moving]) for r in results)
     rife(*ends, 1)
-    theirs = seconds(lambda: rife(*ends, len(gap)))
+    theirs = np.median([seconds(lambda: rife(*ends, len(gap))) for _ in range(3)])
     print(f"RIFE's inference  {theirs:5.2f} s")
     print(f"command           {whole:5.2f} s  {theirs / whole:.1f}x as fast, {peak:.0f} MB")
     print(f"inpaint_video     {inner:5.2f} s  {theirs / inner:.1f}x as fast")
