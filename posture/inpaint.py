@@ -6,6 +6,7 @@ import argparse
 import json
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -234,8 +235,15 @@ def _parser() -> argparse.ArgumentParser:
 
 def _command(argv: Sequence[str] | None) -> None:
     options = _parser().parse_args(argv)
-    missing = " ".join(options.missing) if options.missing else None
     cli.check_packages()
+    from posture.aside import helping
+
+    with nullcontext() if options.dry_run else helping("sklearn.manifold"):
+        _repair(options)
+
+
+def _repair(options: argparse.Namespace) -> None:
+    missing = " ".join(options.missing) if options.missing else None
     console = _Console(None if options.dry_run else cli.WarmUp())
     from posture import media
 

@@ -136,7 +136,6 @@ def _in_batches(
 def warm_up() -> None:
     """Import the libraries and load the kernels that a repair needs, or compile them."""
     import networkx  # noqa: F401
-    import sklearn.manifold  # noqa: F401
 
     from posture.repair.drawing import plain
     from posture.repair.glide import Side, glide

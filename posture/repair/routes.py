@@ -9,10 +9,10 @@ import numpy as np
 
 from graph import Router, observed_steps, trajectory_graph
 from manifold import isomap
+from posture.aside import aside
 from posture.scene.bank import APART, Bank
 from posture.shape import context_distances, shape_contexts
 
-NEIGHBOURS = 8
 # Frames either side of a jump over which one donor run is morphed into the next.
 OVERLAP = 2
 # How many real frames beside the gap a route must match, and how their say falls with distance.
@@ -59,7 +59,7 @@ class Planner:
         self.bank = bank
         self._features = _features(bank)
         self._distances = _distances(bank, self._features)
-        points = isomap(np.sqrt(self._distances), observed_steps(bank.ticks), neighbours=NEIGHBOURS)
+        points = aside(isomap, np.sqrt(self._distances), observed_steps(bank.ticks))
         self._postures, ticks = np.arange(len(bank)), bank.ticks
         if reversible:
             self._postures = np.r_[self._postures, self._postures[::-1]]

@@ -10,6 +10,7 @@ from posture.scene.camera import Camera
 from posture.scene.sharing import Claim, share
 from posture.scene.tracks import Sighting, Track, absorb
 from posture.scene.window import Window
+from posture.shape.matching import hungarian
 
 HIDDEN_SECONDS = 1.5
 # For so long a walker may show on both sides of a post.
@@ -57,18 +58,13 @@ def end_of(track: Track, last: bool, window: Window, camera: Camera) -> End:
 
 def link(tracks: list[Track], window: Window, camera: Camera) -> list[Track]:
     """Join each track to the one that continues it best, by motion, size and colour."""
-    from scipy.optimize import linear_sum_assignment
-
     heads, tails = ([end_of(t, last, window, camera) for t in tracks] for last in (False, True))
     if len(tracks) < 2:
         return tracks
     costs = np.minimum(_costs(tails, heads, window), UNLIKELY)
     costs[:, [track.id >= 0 for track in tracks]] = UNLIKELY  # it has a past already
-    successor = {
-        int(i): int(j)
-        for i, j in zip(*linear_sum_assignment(costs), strict=True)
-        if costs[i, j] < UNLIKELY
-    }
+    matches = enumerate(hungarian(costs.clip(0).astype(np.float32)).tolist())
+    successor = {i: j for i, j in matches if costs[i, j] < UNLIKELY}
     linked = []
     for index in sorted(set(range(len(tracks))) - set(successor.values())):
         sightings, id = dict(tracks[index].sightings), tracks[index].id
