@@ -238,7 +238,8 @@ def _command(argv: Sequence[str] | None) -> None:
     cli.check_packages()
     from posture.aside import helping
 
-    with nullcontext() if options.dry_run else helping("sklearn.manifold"):
+    embeds = options.method in ("auto", "ling") and not options.dry_run
+    with helping("sklearn.manifold") if embeds else nullcontext():
         _repair(options)
 
 

@@ -98,6 +98,8 @@ def contest(
     names, shown = [*methods, *rivals], shown_of(range(length)) if illustrate else []
     pixels = picture_pixels(len(shown) * (len(names) + 1))
     reels, scores = [Reel("as filmed", {t: data_url(filmed.frame(t), pixels) for t in shown})], {}
+    import sklearn.manifold  # noqa: F401  # completing a hidden walker would import it on the clock
+
     warm_up()
     for name in names:
         watch = Stopwatch()

@@ -134,7 +134,7 @@ def _in_batches(
 
 
 def warm_up() -> None:
-    """Import the libraries and load the kernels that a repair needs, or compile them."""
+    """Load a repair's kernels, or compile them, and its libraries but scikit-learn."""
     import networkx  # noqa: F401
 
     from posture.repair.drawing import plain
