@@ -10,16 +10,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from compositing.boxes import (
-    Box,
-    box_around,
-    box_of,
-    box_size,
-    grown,
-    meet,
-    region,
-    within,
-)
+from compositing.boxes import Box, box_around, box_of, box_size, grown, meet, region, within
 from compositing.filters import blurred, square, weighted
 from compositing.geometry import corners, pulled, resizing, translation
 from compositing.keying import Matte, key, slack_for

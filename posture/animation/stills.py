@@ -144,7 +144,8 @@ def _place(
 
 def _filling(image: np.ndarray, hole: np.ndarray, unknown: np.ndarray) -> tuple[Box, np.ndarray]:
     """A layer that covers a hole: the patch whose rim fits best, with the misfit spread inwards."""
-    box = grown(box_of(hole), size_of(image), 3 + max(box_size(box_of(hole))) // 10)
+    tight = box_of(hole)
+    box = grown(tight, size_of(image), 3 + max(box_size(tight)) // 10)
     here, known = as_float(image[region(box)]), 1 - unknown[region(box)].astype(np.float32)
     patch = _likest_patch(image, box, unknown)
     filled = spread(here, known) if patch is None else patch + spread(here - patch, known)

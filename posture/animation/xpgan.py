@@ -7,10 +7,7 @@ from functools import partial
 import cv2
 import numpy as np
 
-from compositing.boxes import (
-    grown,
-    region,
-)
+from compositing.boxes import grown, region
 from compositing.filters import blurred, weighted
 from compositing.geometry import size_of
 from compositing.levels import as_float

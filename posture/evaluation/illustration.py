@@ -9,11 +9,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from compositing.boxes import (
-    box_around,
-    box_of,
-    region,
-)
+from compositing.boxes import box_around, box_of, region
 from compositing.geometry import corners, size_of
 from posture import media
 from posture.evaluation.measures import iou, moving_pixels

@@ -11,12 +11,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from compositing.boxes import (
-    box_iou,
-    box_size,
-    grown,
-    region,
-)
+from compositing.boxes import box_iou, box_size, grown, region
 from compositing.filters import difference, square
 from compositing.flow import quick_flow
 from compositing.geometry import translation, warped

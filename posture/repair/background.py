@@ -6,13 +6,7 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from compositing.boxes import (
-    Box,
-    box_around,
-    box_of,
-    box_size,
-    region,
-)
+from compositing.boxes import Box, box_around, box_of, box_size, region
 from compositing.filters import blurred, difference, spread, square, weighted
 from compositing.flow import quick_flow
 from compositing.geometry import corners, grid, pulled, transformed, translation

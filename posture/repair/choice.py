@@ -5,10 +5,7 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
-from compositing.boxes import (
-    grown,
-    region,
-)
+from compositing.boxes import grown, region
 from compositing.filters import difference, square
 from posture.repair.methods import BASELINES
 from posture.repair.rehearsal import rehearsed

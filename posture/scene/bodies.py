@@ -183,9 +183,7 @@ def _carried(
     """Label each pixel as the key frame that predicts it best does, or else by its motion."""
     errors, labels = [], []
     moving = motion(frame)
-    part = _region(
-        np.add(box_of(moving | keys[near[0]] | keys[near[-1]]), (-12, -12, 12, 12)), window.size
-    )
+    part = region(grown(box_of(moving | keys[near[0]] | keys[near[-1]]), window.size, 12))
     image = window.thumbnails[frame][part]
     for key in near:
         shift = np.eye(3)

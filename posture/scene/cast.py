@@ -24,6 +24,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
+from compositing.boxes import meet
 from compositing.filters import blurred, square
 from compositing.geometry import pulled, resizing, translation
 from posture.errors import InputError
@@ -217,8 +218,7 @@ class Cast:
     def _never_clear(self, frames: range) -> bool:
         """Whether someone covers the same pixels at both ends of the frames."""
         first, last = self.at(frames[0]), self.at(frames[-1])
-        pairs = (np.array([first[id].box, last[id].box]) for id in first.keys() & last.keys())
-        return any((pair[:, :2].max(axis=0) < pair[:, 2:].min(axis=0)).all() for pair in pairs)
+        return any(meet(first[id].box, last[id].box) for id in first.keys() & last.keys())
 
     def window(self, frames: Iterable[int]) -> Window:
         return Window(self.source, {f: self.source.thumbnail(f, self.size) for f in frames})

@@ -6,14 +6,7 @@ from dataclasses import dataclass, field
 import cv2
 import numpy as np
 
-from compositing.boxes import (
-    Box,
-    box_around,
-    box_of,
-    box_size,
-    grown,
-    region,
-)
+from compositing.boxes import Box, box_around, box_of, box_size, grown, region
 from compositing.filters import blurred, disc, square
 from compositing.geometry import corners, transformed
 from posture.jit import thread_map
@@ -68,8 +61,9 @@ def with_shadows(scene: Scene, hiding: dict[int, np.ndarray]) -> dict[int, np.nd
 
     def widened(frame: int) -> np.ndarray:
         mask = hiding[frame].copy()
-        extent = max(box_size(box_of(mask)))
-        near = grown(box_of(mask), window.size, 4 + SHADOW_REACH * extent)
+        tight = box_of(mask)
+        extent = max(box_size(tight))
+        near = grown(tight, window.size, 4 + SHADOW_REACH * extent)
         box = region(near)
         own, others = mask[box], np.zeros_like(mask[box])
         for track in scene.tracks:

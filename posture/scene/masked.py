@@ -6,13 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from compositing.boxes import (
-    Box,
-    box_around,
-    box_of,
-    grown,
-    region,
-)
+from compositing.boxes import Box, box_around, box_of, grown, region
 from compositing.filters import spread, square
 from compositing.geometry import size_of
 from compositing.segmentation import shades

@@ -87,13 +87,10 @@ def _covered(scene: Scene, track: Track, hidden: Hidden) -> set[int]:
 def _dwindled(scene: Scene, track: Track) -> set[int]:
     if track.zone is not None:
         return set()
-    sightings = [track.sightings[frame] for frame in track.frames]
-    areas, alone = (
-        np.array([(seen.area, not seen.shared) for seen in sightings], int).reshape(-1, 2).T
-    )
-    return set(
-        track.frames[dwindling(track.frames, areas, alone > 0, scene.window.source.rate)].tolist()
-    )
+    frames = track.frames
+    areas = np.array([track.sightings[frame].area for frame in frames], int)
+    alone = np.array([not track.sightings[frame].shared for frame in frames], bool)
+    return set(frames[dwindling(frames, areas, alone, scene.window.source.rate)].tolist())
 
 
 def dwindling(frames: np.ndarray, areas: np.ndarray, alone: np.ndarray, rate: float) -> np.ndarray:

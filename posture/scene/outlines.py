@@ -5,10 +5,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from compositing.boxes import (
-    grown,
-    region,
-)
+from compositing.boxes import grown, region
 from compositing.filters import difference, disc, square
 from compositing.segmentation import LEAST_CONTRAST, SHADES, shades
 from posture.scene.camera import Camera

@@ -6,10 +6,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from compositing.boxes import (
-    grown,
-    region,
-)
+from compositing.boxes import grown, region
 from compositing.filters import blurred
 from compositing.segmentation import shades
 from posture.scene.cast import Cast

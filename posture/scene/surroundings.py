@@ -5,12 +5,8 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from compositing.boxes import (
-    Box,
-    grown,
-    region,
-)
-from compositing.filters import largest_channel, square
+from compositing.boxes import Box, grown, region
+from compositing.filters import largest_channel
 from posture.scene.model import Scene
 from posture.scene.tracks import Sighting
 
@@ -39,7 +35,7 @@ def own_side(scene: Scene, body: np.ndarray, movers: np.ndarray, box: Box) -> np
     """1 where this body is the nearest mover, fading out towards the box's inner edges."""
     height, width = body.shape
     share = np.ones(body.shape, np.float32)
-    others = movers & ~cv2.dilate(body, square(0))
+    others = movers & ~body
     if cv2.countNonZero(others) > 0.02 * cv2.countNonZero(body):
         own, other = (cv2.distanceTransform(1 - mask, cv2.DIST_L2, 3) for mask in (body, others))
         share = np.clip(0.5 + (other - own) / 2, 0, 1)

@@ -5,10 +5,7 @@ from itertools import product
 import cv2
 import numpy as np
 
-from compositing.boxes import (
-    grown,
-    region,
-)
+from compositing.boxes import grown, region
 from compositing.filters import difference, square
 from posture.scene.camera import Camera
 from posture.scene.movers import Movers
